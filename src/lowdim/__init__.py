@@ -1,0 +1,53 @@
+"""Shrink high-dimensional points, keep every pairwise distance, and check that it worked."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from lowdim.errors import DistortionError
+
+if TYPE_CHECKING:
+    from lowdim.bounds.textbook import textbook_dim
+    from lowdim.certification.certificate import Certificate
+    from lowdim.certification.certify import certify
+    from lowdim.maps.projection import Projection, load
+    from lowdim.planning.plan import Plan
+    from lowdim.planning.solve import plan
+    from lowdim.reduction.reduce import Reduction, reduce
+
+__version__ = "0.1.0"
+__all__ = [
+    "Certificate",
+    "DistortionError",
+    "Plan",
+    "Projection",
+    "Reduction",
+    "certify",
+    "load",
+    "plan",
+    "reduce",
+    "textbook_dim",
+]
+
+# Loaded on first use, so that `import lowdim` and `lowdim --help` are quick.
+_MODULES = {
+    "Certificate": "certification.certificate",
+    "Plan": "planning.plan",
+    "Projection": "maps.projection",
+    "Reduction": "reduction.reduce",
+    "certify": "certification.certify",
+    "load": "maps.projection",
+    "plan": "planning.solve",
+    "reduce": "reduction.reduce",
+    "textbook_dim": "bounds.textbook",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'lowdim' has no attribute {name!r}")
+    value = globals()[name] = getattr(importlib.import_module(f"lowdim.{_MODULES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Validation, done once, of everything that callers pass in."""

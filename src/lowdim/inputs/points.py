@@ -1,0 +1,125 @@
+"""Turning what callers pass into rows that kernels can trust."""
+
+from collections.abc import Callable
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from lowdim.inputs import containers
+from lowdim.inputs.sparse import as_csr
+from lowdim.runtime.blocks import row_blocks
+
+Array: TypeAlias = NDArray[Any]
+Csr: TypeAlias = "sparse.csr_array[Any, tuple[int, int]]"
+Points: TypeAlias = "Array | Csr"
+"""Two dimensions, a real dtype, at least one row and column; if CSR, valid and canonical."""
+
+FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
+
+
+def working_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """The smaller of float32 and float64 that holds values of this type."""
+    return FLOAT32 if dtype.itemsize <= (4 if dtype.kind == "f" else 2) else FLOAT64
+
+
+def _as_array(data: Any, name: str) -> Array:
+    if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
+        raise ValueError(f"{name} has masked values; fill them or drop their rows first")
+    try:
+        array = np.asarray(data)
+    except ValueError as error:
+        raise ValueError(f"{name} must have rows of equal length: {error}") from error
+    if array.dtype != object:
+        return array
+    for value in array.flat:
+        if not isinstance(value, Real | np.bool_):
+            raise TypeError(f"{name} must hold real numbers, but holds {value!r:.60}")
+    return array.astype(np.float64)
+
+
+def as_points_or_vector(data: Any, name: str = "X") -> tuple[Points, bool]:
+    """Return `data` as rows, without copying a dense array, and whether it was one vector."""
+    points = containers.values_of(data, name)
+    is_sparse = sparse.issparse(points)
+    if not is_sparse:
+        points = _as_array(points, name)
+    if points.dtype.kind == "c":
+        raise TypeError(
+            f"{name} holds complex values; put the real and imaginary parts in separate columns"
+        )
+    if points.dtype.kind not in "fiub":
+        kind = "text" if points.dtype.kind in "UST" else f"values of type {points.dtype}"
+        raise TypeError(f"{name} holds {kind}; convert it to real numbers first")
+    if points.ndim not in (1, 2):
+        raise ValueError(
+            f"{name} must have a row for each point, but its shape is {points.shape}; "
+            "reshape it to (points, features)"
+        )
+    if 0 in points.shape:
+        missing = "rows" if points.shape[0] == 0 else "columns"
+        raise ValueError(f"{name} has no {missing}: its shape is {points.shape}")
+    is_vector = points.ndim == 1
+    if is_sparse:
+        return as_csr(points, name), is_vector
+    return points[None] if is_vector else points, is_vector
+
+
+def as_points(data: Any, name: str = "X") -> Points:
+    """Return `data` as rows. One vector is refused: it could be a row or a column."""
+    points, is_vector = as_points_or_vector(data, name)
+    if is_vector:
+        raise ValueError(
+            f"{name} must have a row for each point, but is one vector of {points.shape[1]:,} "
+            "values; for a single point use reshape(1, -1)"
+        )
+    return points
+
+
+def _find(points: Points, test: Callable[[Array], Array]) -> tuple[Any, int, int] | None:
+    """Return the value, row and column of the first stored value that passes `test`."""
+    if isinstance(points, np.ndarray):
+        for rows in row_blocks(*points.shape):
+            found = test(points[rows])
+            if found.any():
+                row, column = np.unravel_index(found.argmax(), found.shape)
+                return points[rows][row, column], rows.start + int(row), int(column)
+        return None
+    found = test(points.data)
+    if not found.any():
+        return None
+    at = found.argmax()
+    return points.data[at], int(points.indptr.searchsorted(at, "right")) - 1, points.indices[at]
+
+
+def require_finite(points: Points, name: str = "X") -> None:
+    found = _find(points, lambda block: ~np.isfinite(block))
+    if found:
+        value, row, column = found
+        raise ValueError(
+            f"{name} has {'NaN' if np.isnan(value) else 'infinity'} at row {row}, column {column} "
+            "(counted from 0); fill it in or drop the row"
+        )
+
+
+def require_exact_in_float64(points: Points, name: str = "X") -> None:
+    """Refuse values that float64 would round: a check would then speak of other points."""
+    if points.dtype.itemsize < (9 if points.dtype.kind == "f" else 8):
+        return
+    with np.errstate(all="ignore"):
+        found = _find(points, lambda block: block.astype(np.float64).astype(block.dtype) != block)
+    if found:
+        require_finite(points, name)
+        value, row, column = found
+        raise ValueError(
+            f"{name} has {value!s} at row {row}, column {column}, which float64 cannot hold "
+            "exactly; subtract a common offset, or accept the rounding with astype(float)"
+        )
+
+
+def stored_bytes(points: Points) -> int:
+    if isinstance(points, np.ndarray):
+        return points.nbytes
+    return points.data.nbytes + points.indices.nbytes + points.indptr.nbytes

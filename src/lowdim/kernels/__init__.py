@@ -1,0 +1,1 @@
+"""Compiled code. Nothing outside this package imports Numba or Triton."""

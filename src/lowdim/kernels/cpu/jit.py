@@ -1,0 +1,118 @@
+"""The one way that kernels are compiled and cached.
+
+Numba's cache misses changes in other files and in options, and two processes that compile
+different signatures of one function can swap entries. So each signature gets a dispatcher of its
+own, under a name that digests everything the machine code depends on.
+"""
+
+import functools
+import hashlib
+import inspect
+import platform
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from types import FunctionType
+from typing import Annotated, Any, TypeVar, cast, get_args
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import config
+from numba.core.registry import cpu_target
+from numba.extending import register_jitable
+from numpy.typing import DTypeLike, NDArray
+
+from lowdim.kernels.cpu.simd import LINE_BYTES
+
+# A kernel's annotations are its signature; only the arrays' dtype and rank come from the call.
+In = Annotated[NDArray[Any], {"layout": "C", "readonly": True}]
+Out = Annotated[NDArray[Any], {"layout": "C"}]
+StridedIn = Annotated[NDArray[Any], {"layout": "A", "readonly": True}]
+StridedOut = Annotated[NDArray[Any], {"layout": "A"}]
+Seed = Annotated[int, "uint64"]
+_SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, Seed: types.uint64}
+
+# Kernels never allocate, so reference counts (atomic, and shared between threads) can go.
+_OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def _processor() -> tuple[str, str, str]:
+    """Return the target triple, the processor's name and its features."""
+    return cast("tuple[str, str, str]", cpu_target.target_context.codegen().magic_tuple())
+
+
+@functools.cache
+def _environment_digest() -> bytes:
+    digest = hashlib.sha256(repr((_processor(), config.BOUNDSCHECK, config.OPT)).encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.digest()
+
+
+def _numba_type(annotation: Any, argument: Any) -> Any:
+    if isinstance(argument, np.ndarray):
+        element = numba.from_dtype(argument.dtype)
+        return types.Array(element, argument.ndim, **get_args(annotation)[1])
+    return _SCALARS[annotation]
+
+
+def _compile(function: FunctionType, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    annotations = [p.annotation for p in inspect.signature(function).parameters.values()]
+    signature = tuple(map(_numba_type, annotations, arguments))
+    digest = hashlib.sha256(_environment_digest() + repr(signature).encode()).hexdigest()
+    twin = FunctionType(function.__code__, function.__globals__)
+    twin.__qualname__ = f"{function.__name__}_{digest[:16]}"
+    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(twin)
+    try:
+        dispatcher.enable_caching()
+    except RuntimeError:  # no writable cache folder: compile in every process
+        pass
+    dispatcher.compile(signature)
+    dispatcher.disable_compile()
+    return dispatcher
+
+
+def kernel(function: Function, **options: Any) -> Function:
+    """Compile `function` on its first call with each combination of dtypes."""
+    dispatchers: dict[tuple[Any, ...], Any] = {}
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        key = tuple([(a.dtype, a.ndim) for a in arguments if isinstance(a, np.ndarray)])
+        if key not in dispatchers:
+            dispatchers[key] = _compile(cast("FunctionType", function), arguments, options)
+        return dispatchers[key](*arguments)
+
+    return cast("Function", call)
+
+
+def reducing_kernel(function: Function) -> Function:
+    """A kernel whose sums may be reordered, and so vectorised. NaN and infinity still count."""
+    return kernel(function, fastmath={"reassoc"})
+
+
+def inlined(function: Function) -> Function:
+    """Make `function` callable from kernels, at no cost."""
+    return cast("Function", register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def aligned(size: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Return scratch space that starts on a cache line."""
+    length = size * np.dtype(dtype).itemsize
+    spare = np.empty(length + LINE_BYTES, np.uint8)
+    start = -spare.ctypes.data % LINE_BYTES
+    return spare[start : start + length].view(dtype)
+
+
+@functools.cache
+def matches_blas_vectors() -> bool:
+    """Whether kernels get the processor's full width, as BLAS always does.
+
+    They do not when compiled for a generic x86, nor beside Apple's matrix unit.
+    """
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        return "+avx2" in _processor()[2]
+    return sys.platform != "darwin"

@@ -1,0 +1,107 @@
+"""The Rademacher family's signs, 128 to a Philox call: as entries, as codes, and on the fly."""
+
+import numpy as np
+
+from lowdim.kernels.cpu.jit import In, Out, Seed, StridedOut, inlined, kernel
+from lowdim.kernels.cpu.lookup import GROUP, RUN, TABLES
+from lowdim.kernels.cpu.philox import draw_block
+from lowdim.kernels.cpu.simd import load8, multiply_add, spread_bits, store, zero_like
+
+ROWS_PER_BLOCK = 128
+COLUMNS_AT_ONCE = 8 * TABLES * GROUP  # whole steps, and long enough for Philox to vectorise
+
+
+@kernel
+def fill_signs(
+    seed: Seed, stream: int, first_block: int, columns: In, words: Out, out: Out
+) -> None:
+    """Fill `out` with +1 and -1. `words` is (4, COLUMNS_AT_ONCE) scratch."""
+    for top in range(0, len(out), ROWS_PER_BLOCK):
+        for left in range(0, len(columns), COLUMNS_AT_ONCE):
+            some = columns[left : left + COLUMNS_AT_ONCE]
+            draw_block(seed, stream, first_block + top // ROWS_PER_BLOCK, some, words)
+            for row in range(min(ROWS_PER_BLOCK, len(out) - top)):
+                source, target = words[row // 32], out[top + row, left:]
+                mask = np.uint32(1 << row % 32)
+                for i in range(len(some)):
+                    target[i] = 1 if source[i] & mask else -1
+
+
+@kernel
+def fill_codes(
+    seed: Seed, stream: int, first_block: int, columns: In, words: Out, codes: Out
+) -> None:
+    """Fill the look-up `codes` of `columns`, which are whole steps."""
+    width, runs = TABLES * GROUP, codes.shape[1]
+    for left in range(0, len(columns), COLUMNS_AT_ONCE):
+        some = columns[left : left + COLUMNS_AT_ONCE]
+        for run in range(runs):
+            if run % 4 == 0:
+                draw_block(seed, stream, first_block + run // 4, some, words)
+            source = words[run % 4]
+            for step in range(len(some) // width):
+                for table in range(TABLES):
+                    last = step * width + table * GROUP + GROUP - 1
+                    code = spread_bits(source[np.uintp(last)])
+                    for back in range(1, GROUP):
+                        code = code + code + spread_bits(source[np.uintp(last - back)])
+                    at = ((left // width + step) * runs + run) * TABLES + table
+                    store(codes, at * RUN, code)
+
+
+@inlined
+def _add_signed(weights: In, words: In, byte_signs: In, target: Out, at: int) -> None:
+    """Add to 32 outputs each weight, with the signs that its word spells."""
+    a = b = c = d = zero_like(load8(byte_signs, 0))
+    for i in range(len(weights)):
+        weight, bits = weights[i], np.intp(words[i])
+        a = multiply_add(load8(byte_signs, (bits & 255) * 8), weight, a)
+        b = multiply_add(load8(byte_signs, (bits >> 8 & 255) * 8), weight, b)
+        c = multiply_add(load8(byte_signs, (bits >> 16 & 255) * 8), weight, c)
+        d = multiply_add(load8(byte_signs, (bits >> 24) * 8), weight, d)
+    sums = a, b, c, d
+    for i in range(4):
+        store(target, at + 8 * i, load8(target, at + 8 * i) + sums[i])
+
+
+@kernel
+def project_sparse(
+    indptr: In,
+    columns: In,
+    values: In,
+    seed: Seed,
+    stream: int,
+    first_block: int,
+    scale: float,
+    byte_signs: In,
+    words: Out,
+    sums: Out,
+    out: StridedOut,
+) -> None:
+    """Multiply CSR rows by signs that are drawn for their non-zeros alone.
+
+    Signs are drawn for a window of non-zeros that spans rows, so short rows fill the vectors too.
+    A row is summed in pieces counted from its own start, so its neighbours cannot change its bits.
+    `words` is (blocks, 4, COLUMNS_AT_ONCE) scratch and `sums` holds those blocks' outputs.
+    """
+    k, factor = out.shape[1], out.dtype.type(scale)
+    runs, window_start, window_end = (k + RUN - 1) // RUN, 0, 0
+    for row in range(len(out)):
+        for j in range(runs * RUN):
+            sums[j] = 0
+        for start in range(indptr[row], indptr[row + 1], COLUMNS_AT_ONCE):
+            end = min(start + COLUMNS_AT_ONCE, indptr[row + 1])
+            if end > window_end:
+                window_start, window_end = start, start + COLUMNS_AT_ONCE
+                for block in range(len(words)):
+                    window = columns[window_start:window_end]
+                    draw_block(seed, stream, first_block + block, window, words[block])
+            weights = values[start:end]
+            for run in range(runs):
+                drawn = words[run >> 2, run & 3, start - window_start :]
+                _add_signed(weights, drawn, byte_signs, sums, run * RUN)
+        down = out.strides[0] // out.itemsize
+        for j in range(0, k & ~7, 8):
+            store(out, row * down + j, load8(sums, j) * factor)
+        for j in range(k & ~7, k):
+            out[row, j] = sums[j] * factor

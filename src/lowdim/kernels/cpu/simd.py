@@ -1,0 +1,208 @@
+"""Vectors as Numba values. The IR is generic, so LLVM picks AVX2, AVX-512 or NEON.
+
+Positions count elements from the start of an array's data, whatever its shape. They are checked
+only under ``NUMBA_BOUNDSCHECK=1``, so callers validate shapes before a kernel sees them.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.core.datamodel.models import PrimitiveModel
+from numba.extending import intrinsic, overload, register_model
+
+LINE_BYTES = 64
+_INT32 = ir.IntType(32)
+
+
+class Vector(types.Type):
+    def __init__(self, dtype: Any, lanes: int) -> None:
+        self.dtype, self.lanes = dtype, lanes
+        super().__init__(f"Vector({dtype}, {lanes})")
+
+
+@register_model(Vector)
+class _VectorModel(PrimitiveModel):
+    def __init__(self, manager: Any, vector: Vector) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
+
+
+def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(lanes))(lanes))
+
+
+def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
+    single = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _INT32(0))
+    return _shuffle(builder, single, single, [0] * lanes)
+
+
+def _check_bounds(context: Any, builder: Any, array: Any, at: Any, kind: Vector) -> None:
+    """Raise IndexError unless the vector lies between the array's first and last element."""
+    shape, strides = (cgutils.unpack_tuple(builder, part) for part in (array.shape, array.strides))
+    end = array.itemsize
+    for length, stride in zip(shape, strides, strict=True):
+        end = builder.add(end, builder.mul(builder.sub(length, length.type(1)), stride))
+    reach = builder.mul(builder.add(at, at.type(kind.lanes)), array.itemsize)
+    outside = builder.or_(
+        builder.icmp_signed("<", at, at.type(0)), builder.icmp_signed(">", reach, end)
+    )
+    with cgutils.if_unlikely(builder, outside):
+        context.call_conv.return_user_exc(builder, IndexError, ("vector is out of bounds",))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Vector) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    if config.BOUNDSCHECK:
+        _check_bounds(context, builder, array, arguments[1], kind)
+    element = builder.gep(array.data, [arguments[1]])
+    return builder.bitcast(element, context.get_value_type(kind).as_pointer())
+
+
+def _loader(count_lanes: Callable[[int], int]) -> Any:
+    @intrinsic
+    def load(_: Any, array: Any, at: Any) -> Any:
+        kind = Vector(array.dtype, count_lanes(array.dtype.bitwidth // 8))
+
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            address = _address(context, builder, signature, arguments, kind)
+            return builder.load(address, align=1, typ=context.get_value_type(kind))
+
+        return kind(array, types.intp), emit
+
+    return load
+
+
+load8 = _loader(lambda itemsize: 8)
+load_line = _loader(lambda itemsize: LINE_BYTES // itemsize)
+
+
+@intrinsic
+def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments, vector), 1)
+
+    return (types.void(array, types.intp, vector), emit) if vector.dtype == array.dtype else None
+
+
+@intrinsic
+def line_lanes(_: Any, array: Any) -> Any:
+    """The elements in one cache line, as a constant that LLVM can fold."""
+    lanes = 8 * LINE_BYTES // array.dtype.bitwidth
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, lanes)
+
+
+@intrinsic
+def zero_like(_: Any, vector: Any) -> Any:
+    return vector(vector), lambda context, *_: context.get_value_type(vector)(None)
+
+
+def _define_arithmetic(python_operator: Any, for_floats: str, for_integers: str) -> None:
+    """Give ``vector op vector`` and ``vector op scalar`` their lane-wise meaning."""
+
+    @intrinsic
+    def operation(_: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            first, second = arguments
+            if not isinstance(right, Vector):
+                second = _splat(builder, second, left.lanes)
+            instruction = for_floats if isinstance(left.dtype, types.Float) else for_integers
+            return getattr(builder, instruction)(first, second)
+
+        return left(left, left if isinstance(right, Vector) else left.dtype), emit
+
+    def implementation(left: Any, right: Any) -> Any:
+        return operation(left, right)
+
+    @overload(python_operator)
+    def _(left: Any, right: Any) -> Any:
+        return implementation if isinstance(left, Vector) else None
+
+
+_define_arithmetic(operator.add, "fadd", "add")
+_define_arithmetic(operator.sub, "fsub", "sub")
+_define_arithmetic(operator.mul, "fmul", "mul")
+
+
+@intrinsic
+def multiply_add(_: Any, vector: Any, scalar: Any, addend: Any) -> Any:
+    """``vector * scalar + addend``, fused where the processor can."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        factor = _splat(builder, arguments[1], vector.lanes)
+        product = builder.fmul(arguments[0], factor, flags=["contract"])
+        return builder.fadd(product, arguments[2], flags=["contract"])
+
+    return vector(vector, vector.dtype, vector), emit
+
+
+@intrinsic
+def load_transposed(_: Any, array: Any, at: Any, stride: Any) -> Any:
+    """Read eight vectors of eight, `stride` elements apart, and return the block's columns."""
+    kind = Vector(array.dtype, 8)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        source, at, stride = arguments
+        rows = []
+        for row in range(8):
+            start = builder.add(at, builder.mul(stride, stride.type(row)))
+            address = _address(context, builder, signature, (source, start), kind)
+            rows.append(builder.load(address, align=1, typ=context.get_value_type(kind)))
+        for size in (1, 2, 4):  # swap the off-diagonal blocks of each size
+            upper = [8 + lane - size if lane & size else lane for lane in range(8)]
+            lower = [8 + lane if lane & size else lane + size for lane in range(8)]
+            rows = [
+                _shuffle(builder, rows[i & ~size], rows[i | size], lower if i & size else upper)
+                for i in range(8)
+            ]
+        return context.make_tuple(builder, signature.return_type, rows)
+
+    return types.UniTuple(kind, 8)(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def spread_bits(_: Any, word: Any) -> Any:
+    """The 32 bits of a word as 32 bytes of 0 or 1, lowest bit first."""
+    kind = Vector(types.uint8, 32)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = builder.bitcast(arguments[0], ir.VectorType(ir.IntType(1), 32))
+        return builder.zext(bits, context.get_value_type(kind))
+
+    return kind(types.uint32), emit
+
+
+@intrinsic
+def pick(_: Any, choices: Any, codes: Any, shift: Any) -> Any:
+    """Lane i is ``choices[codes[i] >> shift & 7]``: one permutation on AVX2."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        table, indices, bits = arguments
+        wide = ir.VectorType(_INT32, 8)
+        indices = builder.lshr(builder.zext(indices, wide), _splat(builder, bits, 8))
+        indices = builder.and_(indices, wide([7] * 8))
+        picked = table
+        for lane in map(_INT32, range(8)):
+            value = builder.extract_element(table, builder.extract_element(indices, lane))
+            picked = builder.insert_element(picked, value, lane)
+        return picked
+
+    return choices(choices, codes, types.int32), emit
+
+
+def _reinterpreter(source: Any, target: Any) -> Any:
+    @intrinsic
+    def reinterpret(_: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.bitcast(arguments[0], context.get_value_type(target))
+
+        return target(source), emit
+
+    return reinterpret
+
+
+float_bits = _reinterpreter(types.float64, types.int64)
+float_from_bits = _reinterpreter(types.int64, types.float64)

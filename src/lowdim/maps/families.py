@@ -1,0 +1,18 @@
+"""The table of families. A line here makes one known to plans, commands, tests and benchmarks."""
+
+from lowdim.maps.family import Family
+from lowdim.maps.gaussian import Gaussian
+from lowdim.maps.identity import Identity
+from lowdim.maps.orthogonal import Orthogonal
+from lowdim.maps.rademacher import Rademacher
+
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (
+        Gaussian(),
+        Rademacher(),
+        Orthogonal(),
+        Identity(),
+    )
+}
+BOUNDS = {name: family.bound for name, family in FAMILIES.items() if family.bound is not None}

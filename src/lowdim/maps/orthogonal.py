@@ -1,0 +1,87 @@
+"""Orthogonal rows in uniformly random directions: Gram-Schmidt on Gaussian rows.
+
+The least k of any map that does not look at the data, but the whole matrix must be held.
+"""
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from lowdim.bounds.beta import BetaBound
+from lowdim.inputs.points import FLOAT64, Array
+from lowdim.maps import cache, streams, tiles
+from lowdim.maps.family import Family
+from lowdim.maps.gaussian import normal_entries
+from lowdim.maps.spec import Spec
+from lowdim.runtime.blocks import blocks
+from lowdim.runtime.memory import require_memory
+from lowdim.runtime.threads import Workers, serial_blas
+
+_BAND = 128  # rows of the triangular factor multiplied at once
+
+
+def _gram_schmidt(rows: Array, workers: Workers) -> None:
+    """Make the rows orthonormal, in place, by the Cholesky factor of their Gram matrix.
+
+    Its error is the squared condition number times 1e-16, so nearly square input takes two passes.
+    """
+    k, d = rows.shape
+    seconds, bands = k * k * d * tiles.BLAS_SECONDS, blocks(k, _BAND)[::-1]
+    gram = np.zeros((k, k))
+
+    def fill_gram(band: slice) -> None:
+        np.matmul(rows[band], rows[: band.stop].T, out=gram[band, : band.stop])
+
+    def transform(columns: slice) -> None:
+        for band in bands:  # last first: a band needs the old rows above it
+            rows[band, columns] = inverse[band, : band.stop] @ rows[: band.stop, columns]
+
+    workers.each(fill_gram, bands, seconds)
+    inverse = _invert_lower(np.linalg.cholesky(gram))
+    workers.each(transform, blocks(d, 512), seconds)
+
+
+def _invert_lower(lower: Array) -> Array:
+    """By halves: NumPy has no triangular inverse, and SciPy's would wake a second BLAS."""
+    if len(lower) <= 64:
+        return np.tril(np.linalg.inv(lower))
+    half, inverse = len(lower) // 2, np.zeros_like(lower)
+    top = inverse[:half, :half] = _invert_lower(lower[:half, :half])
+    bottom = inverse[half:, half:] = _invert_lower(lower[half:, half:])
+    inverse[half:, :half] = -(bottom @ lower[half:, :half] @ top)
+    return inverse
+
+
+def _draw(spec: Spec, dtype: np.dtype[Any], workers: Workers) -> Array:
+    require_memory(
+        12 * spec.k * spec.d + 24 * spec.k**2,
+        f"an orthogonal map of {spec.k:,} x {spec.d:,}",
+        "use a larger eps or a smaller k, or the rademacher family, which stores nothing",
+    )
+    rows = np.empty((spec.k, spec.d))
+    normals = normal_entries(spec.seed, streams.ORTHOGONAL, FLOAT64)
+    tiles.fill_matrix(dataclasses.replace(spec, scale=1.0), normals, rows, workers)
+    with serial_blas():
+        for _ in range(1 if spec.k < 0.9 * spec.d else 2):
+            _gram_schmidt(rows, workers)
+    rows *= math.sqrt(spec.d)
+    return rows.astype(dtype, copy=False)
+
+
+class Orthogonal(Family):
+    name = "orthogonal"
+    bound = BetaBound()
+
+    def complete(self, spec: Spec) -> Spec:
+        if spec.k > spec.d:
+            raise ValueError(
+                f"k={spec.k} orthogonal rows do not exist in d={spec.d} dimensions; "
+                "use a k of at most d, or another family"
+            )
+        return super().complete(spec)
+
+    def entries(self, spec: Spec, dtype: np.dtype[Any], workers: Workers) -> tiles.Entries:
+        key = (self.name, spec.d, spec.k, spec.seed, dtype)
+        return tiles.Entries.of(cache.cached(key, lambda: _draw(spec, dtype, workers.silent())))

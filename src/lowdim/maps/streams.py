@@ -1,0 +1,5 @@
+"""The last word of the Philox counter, which keeps the families' bits apart. Fixed for ever."""
+
+RADEMACHER = 0
+GAUSSIAN = 1
+ORTHOGONAL = 2

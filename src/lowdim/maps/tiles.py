@@ -1,0 +1,137 @@
+"""Products with a map that is drawn a tile at a time: BLAS for dense rows, a kernel for sparse."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lowdim.inputs.points import Array, Csr
+from lowdim.maps import cache
+from lowdim.maps.spec import Spec
+from lowdim.runtime.blocks import Axis, blocks, grid, length, round_up, row_blocks
+from lowdim.runtime.threads import Task, Workers, serial_blas
+
+ALIGNMENT = 128  # tiles start at a multiple of this row, a whole block in every family
+TILE = 1 << 22  # entries: enough for BLAS to reach its peak, 16 MB of float32
+LONGEST = 2048  # rows of a tile, and of the data multiplied by it in one step
+BLAS_SECONDS = 25e-12  # a multiply-add; these only decide how many threads to wake
+MEMORY_SECONDS = 0.3e-9  # a value read or written
+
+
+@dataclass(frozen=True)
+class Entries:
+    """A source of tiles: ``draw(rows, columns)`` for a slice of rows and int64 columns."""
+
+    draw: Callable[[slice, Array], Array]
+    cost: float  # of an entry, in multiply-adds
+    stored: Array | None = None
+
+    @classmethod
+    def of(cls, matrix: Array) -> "Entries":
+        return cls(lambda rows, columns: matrix[rows][:, columns], 8, matrix)
+
+    def span(self, spec: Spec, dtype: np.dtype[Any], rows: slice, columns: slice) -> Array:
+        """Return the tile of adjacent columns."""
+        if self.stored is not None:
+            return self.stored[rows, columns]
+        if spec.d * spec.k > cache.SMALL_MAP:
+            return self.draw(rows, indices(columns))
+        key = (spec, "tile", dtype, rows.start, rows.stop, columns.start, columns.stop)
+        return cache.cached(key, lambda: self.draw(rows, indices(columns)))
+
+
+def indices(part: slice) -> Array:
+    return np.arange(length(part), dtype=np.int64) + np.int64(part.start)
+
+
+def shifted(part: slice, offset: int) -> slice:
+    return slice(part.start + offset, part.stop + offset)
+
+
+def _multiply(
+    x: Array,
+    tile_of: Callable[[slice, slice], Array],
+    cost: float,
+    scale: float,
+    out: Array,
+    workers: Workers,
+) -> None:
+    """Set `out` to ``scale * x @ B``, where ``tile_of(inner, outputs)`` is that part of B."""
+    (n, width), outputs = x.shape, out.shape[1]
+    threads = workers.count(width * ((n + cost) * outputs * BLAS_SECONDS + n * MEMORY_SECONDS))
+    cells = grid(Axis(n, 1, n, cost), Axis(outputs, ALIGNMENT, LONGEST, 24), threads)
+
+    def task(rows: slice, columns: slice) -> Task:
+        for inner in blocks(width, round_up(TILE // max(64, length(columns)), ALIGNMENT)):
+            tile = tile_of(inner, columns)
+            # Narrow products are bound by memory, and want converted rows to stay in cache.
+            elements = min(2 * TILE, 4096 * length(columns))
+            for part in blocks(rows.stop, min(LONGEST, elements // length(inner) + 1), rows.start):
+                block, target = np.require(x[part, inner], out.dtype, "A"), out[part, columns]
+                with np.errstate(all="ignore"):
+                    if inner.start == 0:
+                        np.matmul(block, tile, out=target)
+                    else:
+                        target += block @ tile
+                    if inner.stop == width:
+                        target *= scale
+                yield block.size / x.size * length(columns) / outputs
+
+    with serial_blas():
+        workers.run((task(*cell) for cell in cells), min(threads, len(cells)))
+
+
+def apply_dense(
+    spec: Spec, entries: Entries, x: Array, offset: int, out: Array, workers: Workers
+) -> None:
+    def tile_of(inner: slice, outputs: slice) -> Array:
+        return entries.span(spec, out.dtype, outputs, shifted(inner, offset)).T
+
+    _multiply(x, tile_of, entries.cost, spec.scale, out, workers)
+
+
+def adjoint(
+    spec: Spec, entries: Entries, y: Array, offset: int, out: Array, workers: Workers
+) -> None:
+    def tile_of(inner: slice, outputs: slice) -> Array:
+        return entries.span(spec, out.dtype, inner, shifted(outputs, offset))
+
+    _multiply(y, tile_of, entries.cost, spec.scale, out, workers)
+
+
+def fill_matrix(spec: Spec, entries: Entries, out: Array, workers: Workers) -> None:
+    def fill(columns: slice) -> None:
+        tile = entries.draw(slice(0, spec.k), indices(columns))
+        np.multiply(tile, spec.scale, out=out[:, columns])
+
+    workers.each(fill, row_blocks(spec.d, spec.k, TILE), out.size * 2e-9)
+
+
+def apply_sparse(
+    spec: Spec, entries: Entries, x: Csr, offset: int, out: Array, workers: Workers
+) -> None:
+    """Draw each column that the data uses, once."""
+    from lowdim.kernels.cpu.scatter import add_columns
+
+    used, renumbered = np.unique(x.indices, return_inverse=True)
+    used, n = used.astype(np.int64) + offset, len(out)
+    values = x.data.astype(out.dtype, copy=False)
+    narrow = sparse.csr_array((values, renumbered, x.indptr), shape=(n, max(1, len(used))))
+    threads = workers.count(spec.k * (x.nnz + n + 8 * len(used)) * MEMORY_SECONDS)
+    drawn_per_row = max(1, x.nnz) / n
+    overhead = min(n, 8 * len(used) / drawn_per_row)
+    cells = grid(Axis(n, 1, n, overhead), Axis(spec.k, ALIGNMENT, ALIGNMENT, 0), threads)
+    by_column = {top: narrow[top:end].tocsc() for top, end in {(r.start, r.stop) for r, _ in cells}}
+
+    def task(rows: slice, outputs: slice) -> Task:
+        part, sums = by_column[rows.start], np.zeros((length(rows), length(outputs)), out.dtype)
+        for some in blocks(len(used), 1024):
+            images = np.ascontiguousarray(entries.draw(outputs, used[some]).T)
+            add_columns(part.indptr[some.start :], part.indices, part.data, images, sums)
+            yield length(some) / len(used) / len(cells)
+        with np.errstate(all="ignore"):
+            np.multiply(sums, spec.scale, out=out[rows, outputs])
+
+    workers.run((task(*cell) for cell in cells), min(threads, len(cells)))

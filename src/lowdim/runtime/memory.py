@@ -1,0 +1,43 @@
+"""Refusing what cannot fit, before the system kills the process for it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from lowdim.errors import TooLargeError
+
+_ALWAYS_FITS = 1 << 28
+
+
+def describe_bytes(size: float) -> str:
+    """Return a size as people write it, such as '41.0 MB'."""
+    for unit in ("bytes", "kB", "MB", "GB", "TB"):
+        if size < 1000:
+            return f"{size:.0f} bytes" if unit == "bytes" else f"{size:.1f} {unit}"
+        size /= 1000
+    return f"{size:,.1f} PB"
+
+
+def require_memory(size: int, what: str, way_out: str) -> None:
+    """Raise TooLargeError unless `size` more bytes are available."""
+    if size < _ALWAYS_FITS:
+        return
+    import psutil
+
+    available = psutil.virtual_memory().available
+    if size > available:
+        raise TooLargeError(
+            f"{what} needs {describe_bytes(size)} of memory and only "
+            f"{describe_bytes(available)} is available; {way_out}"
+        )
+
+
+def allocate(n: int, width: int, dtype: DTypeLike) -> NDArray[Any]:
+    """Return an unfilled output, if it fits."""
+    require_memory(
+        n * width * np.dtype(dtype).itemsize,
+        f"an output of {n:,} x {width:,}",
+        "use a larger eps or a smaller k, or apply the map to a block at a time",
+    )
+    return np.empty((n, width), dtype)

@@ -1,0 +1,143 @@
+"""One lazy pool for all serial kernels, safe to share between callers and across a fork."""
+
+import contextlib
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from typing import Any, TypeAlias
+
+from threadpoolctl import ThreadpoolController
+
+Progress: TypeAlias = Callable[[str, float], object]
+"""Called on the caller's thread with the name of a stage and the share of it that is done."""
+
+Task: TypeAlias = Iterable[float]
+"""Does its work as it is iterated, in short steps, and yields the share of the stage each did."""
+
+MAX_THREADS = 256
+
+
+class _ProcessState:
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(MAX_THREADS, "lowdim")  # starts threads on demand
+        self.lock = threading.Lock()
+        self.blas_users = 0
+        self.blas_limit: Any = None
+
+
+_state = _ProcessState()
+
+
+def _restart_after_fork() -> None:
+    global _state
+    if _state.blas_users:
+        _state.blas_limit.restore_original_limits()
+    _state = _ProcessState()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_restart_after_fork)
+
+
+def default_threads() -> int:
+    """The cores that this process may use, or fewer if ``OMP_NUM_THREADS`` says so."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limit = int(asked) if asked.isdecimal() else 0
+    return min(cores or 1, limit or MAX_THREADS)
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextlib.contextmanager
+def serial_blas() -> Iterator[None]:
+    """Keep BLAS on the calling thread, so that its own threads do not fight ours.
+
+    The limit is process-wide: the first caller sets it and the last one lifts it.
+    """
+    state = _state
+    with state.lock:
+        if not state.blas_users:
+            state.blas_limit = _blas().limit(limits=1)
+        state.blas_users += 1
+    try:
+        yield
+    finally:
+        with state.lock:
+            state.blas_users -= 1
+            if not state.blas_users:
+                state.blas_limit.restore_original_limits()
+
+
+class Workers:
+    """The threads and the progress callback of one stage of one call."""
+
+    def __init__(
+        self, threads: int | None = None, progress: Progress | None = None, stage: str = ""
+    ) -> None:
+        self._threads, self._progress, self._stage = threads, progress, stage
+
+    def count(self, seconds: float) -> int:
+        """How many threads are worth waking for about this much work."""
+        worthwhile = int(seconds / 250e-6)  # waking a thread costs about 100 microseconds
+        return min(self._threads or default_threads(), worthwhile) if worthwhile > 1 else 1
+
+    def silent(self) -> "Workers":
+        """The same threads, for work that is no part of the reported stage."""
+        return Workers(self._threads)
+
+    def run(self, tasks: Iterable[Task], threads: int) -> None:
+        """Run all tasks. An error or Ctrl-C stops every thread after its current step."""
+        if threads == 1 and self._progress is None:
+            for task in tasks:
+                for _ in task:
+                    pass
+            return
+        queue, lock, stop = iter(tasks), threading.Lock(), threading.Event()
+        shares = [0.0] * threads
+
+        def work(index: int) -> None:
+            try:
+                while not stop.is_set():
+                    with lock:
+                        task = next(queue, None)
+                    if task is None:
+                        return
+                    for share in task:
+                        shares[index] += share
+                        if index == 0:
+                            self._report(min(sum(shares), 1.0))
+                        if stop.is_set():
+                            return
+            except BaseException:
+                stop.set()
+                raise
+
+        helpers = [_state.pool.submit(work, index) for index in range(1, threads)]
+        try:
+            work(0)
+            for helper in helpers:
+                if not helper.cancel():
+                    helper.result()
+        finally:
+            stop.set()
+            wait([helper for helper in helpers if not helper.cancel()])
+        self._report(1.0)
+
+    def each(self, function: Callable[[slice], object], parts: list[slice], seconds: float) -> None:
+        """Call `function` on every part, where all of them take about `seconds` on one thread."""
+
+        def task(part: slice) -> Task:
+            function(part)
+            yield 1 / len(parts)
+
+        self.run(map(task, parts), max(1, min(self.count(seconds), len(parts))))
+
+    def _report(self, share: float) -> None:
+        if self._progress is not None:
+            self._progress(self._stage, share)
