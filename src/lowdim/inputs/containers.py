@@ -20,9 +20,8 @@ def _frame_values(frame: Any, name: str) -> Any:
                 f"column {column!r} of {name} holds {dtype}, not real numbers; "
                 "drop it or make it the index"
             )
-    if frame.shape[1] and all(_is(t, "pandas", "SparseDtype") for t in frame.dtypes):
-        if all(dtype.fill_value == 0 for dtype in frame.dtypes):
-            return frame.sparse.to_coo()
+    if frame.shape[1] and all(getattr(dtype, "fill_value", None) == 0 for dtype in frame.dtypes):
+        return frame.sparse.to_coo()
     if all(isinstance(dtype, np.dtype) for dtype in frame.dtypes):
         return frame.to_numpy(np.result_type(np.bool_, *set(frame.dtypes)))
     return frame.to_numpy(np.float64, na_value=np.nan)

@@ -122,4 +122,4 @@ def require_exact_in_float64(points: Points, name: str = "X") -> None:
 def stored_bytes(points: Points) -> int:
     if isinstance(points, np.ndarray):
         return points.nbytes
-    return points.data.nbytes + points.indices.nbytes + points.indptr.nbytes
+    return int(points.data.nbytes + points.indices.nbytes + points.indptr.nbytes)

@@ -28,7 +28,7 @@ FillCodes = Callable[[slice, slice, Array], None]
 def _readable(block: Array, dtype: np.dtype[np.floating]) -> Array:
     """Return the block in a form that the kernel reads by vectors, copying only if it must."""
     down, across = block.strides
-    in_order = across == dtype.itemsize and down > 0 or down == dtype.itemsize and across > 0
+    in_order = (across == dtype.itemsize and down > 0) or (down == dtype.itemsize and across > 0)
     if block.dtype == dtype and in_order and block.flags.aligned:
         return block
     return block.astype(dtype)
@@ -66,10 +66,14 @@ def apply_dense(
             for part in blocks(rows.stop, at_once, rows.start):
                 block, add = _readable(x[part, slab], dtype), slab.start > 0
                 if singly:
-                    lookup.project_singly(block, codes, spec.scale, add, scratch, out[part, outputs])
+                    lookup.project_singly(
+                        block, codes, spec.scale, add, scratch, out[part, outputs]
+                    )
                 else:
                     words = codes.view(np.int64)
-                    lookup.project_panels(block, words, spec.scale, add, scratch, out[part, outputs])
+                    lookup.project_panels(
+                        block, words, spec.scale, add, scratch, out[part, outputs]
+                    )
                 yield block.size / x.size * length(outputs) / spec.k
 
     workers.run((task(*cell) for cell in cells), min(threads, len(cells)))

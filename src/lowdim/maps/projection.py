@@ -150,7 +150,7 @@ class Projection(Spec):
         if isinstance(y, np.ndarray):
             family.adjoint(self, y, offset, rows, workers)
         else:
-            for part in row_blocks(*y.shape, 1 << 24):
+            for part in row_blocks(y.shape[0], self.k, 1 << 24):
                 family.adjoint(self, y[part].toarray(), offset, rows[part], workers.silent())
         _require_finite_result(rows, y, "Y", workers)
         return rows[0] if is_vector else containers.like(Y, rows)

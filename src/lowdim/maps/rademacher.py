@@ -1,6 +1,7 @@
 """Independent signs: proven like the Gaussian, a bit an entry, and the fastest to apply."""
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,10 @@ class Rademacher(Family):
         from lowdim.kernels.cpu.signs import ROWS_PER_BLOCK, fill_signs
 
         def draw(rows: slice, columns: Array) -> Array:
-            tile, block = np.empty((length(rows), len(columns)), dtype), rows.start // ROWS_PER_BLOCK
+            tile, block = (
+                np.empty((length(rows), len(columns)), dtype),
+                rows.start // ROWS_PER_BLOCK,
+            )
             fill_signs(spec.seed, streams.RADEMACHER, block, columns, _words(), tile)
             return tile
 
@@ -55,7 +59,9 @@ class Rademacher(Family):
 
         def fill_codes(outputs: slice, columns: slice, codes: Array) -> None:
             block = outputs.start // signs.ROWS_PER_BLOCK
-            signs.fill_codes(spec.seed, streams.RADEMACHER, block, indices(columns), _words(), codes)
+            signs.fill_codes(
+                spec.seed, streams.RADEMACHER, block, indices(columns), _words(), codes
+            )
 
         if spec.k >= LEAST_LOOKUP_K and jit.matches_blas_vectors():
             lookup.apply_dense(spec, fill_codes, x, offset, out, workers)
@@ -73,7 +79,7 @@ class Rademacher(Family):
         count = ceil_div(at_once, ROWS_PER_BLOCK)
         cells = [
             (slice(top, end), outputs)
-            for top, end in zip(edges[:-1], edges[1:], strict=True)
+            for top, end in itertools.pairwise(edges)
             for outputs in blocks(spec.k, count * ROWS_PER_BLOCK)
         ]
 
@@ -83,7 +89,7 @@ class Rademacher(Family):
             project_sparse(
                 indptr - indptr[0],
                 np.add(x.indices[stored], offset, dtype=np.int64),
-                np.require(x.data[stored], out.dtype, "CA"),
+                np.require(x.data[stored], out.dtype, ["C", "A"]),
                 spec.seed,
                 streams.RADEMACHER,
                 outputs.start // ROWS_PER_BLOCK,

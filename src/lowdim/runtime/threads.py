@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from threadpoolctl import ThreadpoolController
 
@@ -22,9 +22,8 @@ MAX_THREADS = 256
 class _ProcessState:
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(MAX_THREADS, "lowdim")  # starts threads on demand
-        self.lock = threading.Lock()
-        self.blas_users = 0
-        self.blas_limit: Any = None
+        self.blas_lock = threading.Lock()
+        self.blas_owner: int | None = None
 
 
 _state = _ProcessState()
@@ -32,8 +31,6 @@ _state = _ProcessState()
 
 def _restart_after_fork() -> None:
     global _state
-    if _state.blas_users:
-        _state.blas_limit.restore_original_limits()
     _state = _ProcessState()
 
 
@@ -58,20 +55,20 @@ def _blas() -> ThreadpoolController:
 def serial_blas() -> Iterator[None]:
     """Keep BLAS on the calling thread, so that its own threads do not fight ours.
 
-    The limit is process-wide: the first caller sets it and the last one lifts it.
+    The limit may be process-wide, and limits that overlap are restored wrongly. So one caller at a
+    time owns it, and any others take BLAS as they find it.
     """
     state = _state
-    with state.lock:
-        if not state.blas_users:
-            state.blas_limit = _blas().limit(limits=1)
-        state.blas_users += 1
-    try:
+    if not state.blas_lock.acquire(blocking=False):
         yield
+        return
+    try:
+        state.blas_owner = threading.get_ident()
+        with _blas().limit(limits=1):
+            yield
     finally:
-        with state.lock:
-            state.blas_users -= 1
-            if not state.blas_users:
-                state.blas_limit.restore_original_limits()
+        state.blas_owner = None
+        state.blas_lock.release()
 
 
 class Workers:
@@ -118,7 +115,14 @@ class Workers:
                 stop.set()
                 raise
 
-        helpers = [_state.pool.submit(work, index) for index in range(1, threads)]
+        serial = _state.blas_owner == threading.get_ident()
+
+        def assist(index: int) -> None:
+            # MKL and OpenMP builds keep a limit for each thread.
+            with _blas().limit(limits=1) if serial else contextlib.nullcontext():
+                work(index)
+
+        helpers = [_state.pool.submit(assist, index) for index in range(1, threads)]
         try:
             work(0)
             for helper in helpers:

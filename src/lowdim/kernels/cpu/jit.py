@@ -5,6 +5,7 @@ different signatures of one function can swap entries. So each signature gets a 
 own, under a name that digests everything the machine code depends on.
 """
 
+import contextlib
 import functools
 import hashlib
 import inspect
@@ -66,10 +67,8 @@ def _compile(function: FunctionType, arguments: tuple[Any, ...], options: dict[s
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ = f"{function.__name__}_{digest[:16]}"
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(twin)
-    try:
+    with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in every process
         dispatcher.enable_caching()
-    except RuntimeError:  # no writable cache folder: compile in every process
-        pass
     dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher

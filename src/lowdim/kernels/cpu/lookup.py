@@ -19,6 +19,7 @@ from lowdim.kernels.cpu.simd import (
     load_transposed,
     multiply_add,
     pick,
+    prefetch,
     store,
 )
 
@@ -59,9 +60,30 @@ def _stage(x: StridedIn, top: int, left: int, staged: Out) -> None:
 
 
 @inlined
-def _signed_sums(staged: Out, at: int, lanes: int) -> tuple[Any, ...]:
+def _fetch_ahead(x: StridedIn, top: int, left: int, lanes: int) -> None:
+    """Start loading the columns of a later step: too many streams for the hardware to spot."""
+    down, across = x.strides[0] // x.itemsize, x.strides[1] // x.itemsize
+    if left >= x.shape[1]:
+        top, left = top + lanes, left - x.shape[1]
+    if across == 1:
+        for r in range(top, top + lanes):
+            for c in range(left, left + TABLES * GROUP, lanes):
+                prefetch(x, r * down + c)
+    else:
+        for c in range(left, left + TABLES * GROUP):
+            prefetch(x, c * across + top + lanes - 1)
+
+
+@inlined
+def _signed_sums(staged: Out, column: int) -> tuple[Any, ...]:
     """The eight sums of three columns; bit c of the position gives column c a plus."""
-    a, b, c = load8(staged, at), load8(staged, at + lanes), load8(staged, at + 2 * lanes)
+    lanes = line_lanes(staged)
+    at = column * lanes
+    a, b, c = (
+        load_line(staged, at),
+        load_line(staged, at + lanes),
+        load_line(staged, at + 2 * lanes),
+    )
     mm, pm, mp, pp = a * -1 - b, a - b, b - a, a + b
     return mm - c, pm - c, mp - c, pp - c, mm + c, pm + c, mp + c, pp + c
 
@@ -69,29 +91,37 @@ def _signed_sums(staged: Out, at: int, lanes: int) -> tuple[Any, ...]:
 @inlined
 def _tabulate_signs(staged: Out, first: int, tables: Out, table: int) -> None:
     lanes = line_lanes(tables)
-    for part in range(0, lanes, 8):  # eight lanes at a time keep both halves in registers
-        low = _signed_sums(staged, first * lanes + part, lanes)
-        high = _signed_sums(staged, (first + 3) * lanes + part, lanes)
-        for i in range(8):
-            for j in range(8):
-                store(tables, (table * ENTRIES + i * 8 + j) * lanes + part, low[j] + high[i])
+    low, high = _signed_sums(staged, first), _signed_sums(staged, first + 3)
+    for i in range(8):
+        for j in range(8):
+            store(tables, (table * ENTRIES + i * 8 + j) * lanes, low[j] + high[i])
 
 
 @inlined
-def _add_entries(codes: In, tables: Out, sums: Out) -> None:
-    """Add each output's entries to its sum. Codes come eight to a word, as loads are the limit."""
+def _add_one(words: tuple[int, ...], byte: int, tables: Out, sums: Out, first: int) -> None:
     lanes = line_lanes(tables)
-    for run in range(len(codes)):
-        for part in range(RUN // 8):
-            c = codes[run]
-            words = c[0, part], c[1, part], c[2, part], c[3, part], c[4, part], c[5, part]
-            for j in range(8):
-                total = load_line(tables, (words[0] >> 8 * j & 255) * lanes)
-                for t in range(1, TABLES):
-                    entry = t * ENTRIES + (words[t] >> 8 * j & 255)
-                    total = total + load_line(tables, entry * lanes)
-                at = (run * RUN + part * 8 + j) * lanes
-                store(sums, at, load_line(sums, at) + total)
+    total = load_line(tables, (words[0] >> 8 * byte & 127) * lanes)
+    for t in range(1, TABLES):
+        total = total + load_line(tables, (t * ENTRIES + (words[t] >> 8 * byte & 127)) * lanes)
+    at = (first + byte) * lanes
+    store(sums, at, load_line(sums, at) + total)
+
+
+@inlined
+def _add_entries(codes: In, step: int, tables: Out, sums: Out) -> None:
+    """Add each output's entries to its sum. Codes come eight to a word, as loads are the limit."""
+    for eighth in range(codes.shape[1] * RUN // 8):
+        c, part, first = codes[step, eighth >> 2], eighth & 3, 8 * eighth
+        words = c[0, part], c[1, part], c[2, part], c[3, part], c[4, part], c[5, part]
+        # Unrolled by hand: constant shifts save a third of the integer work.
+        _add_one(words, 0, tables, sums, first)
+        _add_one(words, 1, tables, sums, first)
+        _add_one(words, 2, tables, sums, first)
+        _add_one(words, 3, tables, sums, first)
+        _add_one(words, 4, tables, sums, first)
+        _add_one(words, 5, tables, sums, first)
+        _add_one(words, 6, tables, sums, first)
+        _add_one(words, 7, tables, sums, first)
 
 
 @inlined
@@ -126,9 +156,10 @@ def project_panels(
             first = step * width % STAGED
             if first == 0:
                 _stage(x, top, step * width, staged)
+            _fetch_ahead(x, top, step * width + STAGED, lanes)
             for table in range(TABLES):
                 _tabulate_signs(staged, first + table * GROUP, tables, table)
-            _add_entries(codes[step], tables, sums)
+            _add_entries(codes, step, tables, sums)
         _deliver(sums, out.dtype.type(scale), add, out, top)
 
 

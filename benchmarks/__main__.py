@@ -1,0 +1,15 @@
+"""Run the named suites, or all of them, and print a table for each."""
+
+import argparse
+import importlib
+
+SUITES = ("core", "real")
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
+chosen = parser.parse_args().suites or SUITES
+if unknown := set(chosen) - set(SUITES):
+    parser.error(f"no such suite: {', '.join(unknown)}")
+for name in chosen:
+    print(f"\n## {name}\n")
+    importlib.import_module(f"benchmarks.{name}").run()

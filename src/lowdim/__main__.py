@@ -1,0 +1,6 @@
+"""``python -m lowdim``."""
+
+from lowdim.cli.app import main
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""The distortion between two sets of rows. It knows nothing of how the second was made."""

@@ -1,0 +1,104 @@
+"""Choosing which pairs to check, and reporting on them."""
+
+import math
+from typing import Any
+
+from lowdim.certification import sampling
+from lowdim.certification.all_pairs import check_all
+from lowdim.certification.certificate import Certificate
+from lowdim.certification.rows import Rows, rows_of
+from lowdim.certification.tally import Band, Extreme
+from lowdim.inputs import scalars
+from lowdim.inputs.points import as_points
+from lowdim.runtime.threads import Progress, Workers
+
+ALL_PAIRS_WORK = 1e12  # multiply-adds: about 12 seconds on two cores
+_PAIR_OVERHEAD = 300  # a pair's interval costs as much as this many multiply-adds
+_SAMPLE_WORK, _LEAST_SAMPLE, _MOST_SAMPLE = 2e9, 10_000, 1_000_000
+
+
+def _sample_size(x: Rows, y: Rows, pairs: int | str) -> int | None:
+    """Return how many pairs to draw, or None to check them all."""
+    total, width = math.comb(x.n, 2), x.width + y.width
+    if pairs == "auto" and total * (width + _PAIR_OVERHEAD) > ALL_PAIRS_WORK:
+        pairs = max(_LEAST_SAMPLE, min(int(_SAMPLE_WORK / (width + 1)), _MOST_SAMPLE))
+    return pairs if isinstance(pairs, int) and pairs < total else None
+
+
+def certify(
+    X: Any,
+    Y: Any,
+    eps: float | None = None,
+    *,
+    pairs: int | str = "auto",
+    confidence: float = 0.95,
+    seed: int = 0,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Certificate:
+    """Measure how well the rows of `Y` keep the squared distances between the rows of `X`.
+
+    Parameters
+    ----------
+    X, Y : array, SciPy sparse matrix or frame
+        The same points before and after. `Y` may come from any tool.
+    eps : float, optional
+        The allowed change. Without it the distortion is only measured.
+    pairs : "auto", "all" or int
+        "auto" checks all pairs up to 10**12 multiply-adds, and above that a uniform sample and
+        each row's near neighbours. An integer checks a uniform sample of that size.
+    confidence, seed
+        Of the sample's bound, and of its pairs.
+
+    Examples
+    --------
+    >>> certify([[0, 0], [3, 4]], [[0], [5]], eps=0.1).ok
+    True
+    """
+    eps = None if eps is None else scalars.fraction("eps", eps)
+    confidence, seed = scalars.fraction("confidence", confidence), scalars.seed(seed)
+    if isinstance(pairs, str):
+        scalars.choice("pairs, unless it is a count,", pairs, ("auto", "all"))
+    else:
+        pairs = scalars.integer("pairs", pairs)
+    workers = Workers(scalars.threads(threads), progress, "checking")
+    before, after = as_points(X, "X"), as_points(Y, "Y")
+    if before.shape[0] != after.shape[0]:
+        raise ValueError(
+            f"X has {before.shape[0]:,} rows and Y has {after.shape[0]:,}; "
+            "they must be the same points, in the same order"
+        )
+    x, y = rows_of(before, "X", workers.silent()), rows_of(after, "Y", workers.silent())
+    band = Band(-math.inf, math.inf) if eps is None else Band(1 - eps, 1 + eps)
+
+    sample, near_pairs, share = _sample_size(x, y, pairs), 0, None
+    if sample is None:
+        tally = check_all(x, y, band, workers)
+    else:
+        tally = sampling.check_uniform(x, y, sample, seed, band, workers)
+        if eps is not None:
+            share = sampling.violating_share_bound(tally.violations, sample, confidence)
+        if pairs == "auto":
+            workers = Workers(scalars.threads(threads), progress, "checking neighbours")
+            near, near_pairs = sampling.check_near(x, y, seed, band, workers)
+            tally += near
+
+    least = tally.least or Extreme(1.0, (0, 0))
+    most = (
+        Extreme(-tally.negated_most.value, tally.negated_most.pair) if tally.negated_most else least
+    )
+    worst = max(least, most, key=lambda extreme: abs(extreme.value - 1))
+    return Certificate(
+        ok=None if eps is None else tally.violations == 0,
+        exact=sample is None,
+        eps=eps,
+        pairs=sample or math.comb(x.n, 2),
+        near_pairs=near_pairs,
+        duplicates=tally.duplicates,
+        violations=tally.violations,
+        min_ratio=least.value,
+        max_ratio=most.value,
+        worst_pair=worst.pair if tally.least else None,
+        violating_share=share,
+        confidence=None if share is None else confidence,
+    )

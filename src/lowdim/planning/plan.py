@@ -1,0 +1,115 @@
+"""A plan, and how it reads."""
+
+import math
+import textwrap
+from dataclasses import dataclass, field
+
+from lowdim.bounds.bound import Design, Problem
+from lowdim.bounds.textbook import textbook_dim
+from lowdim.maps.families import BOUNDS
+from lowdim.maps.projection import Projection
+from lowdim.runtime.memory import describe_bytes
+
+
+def squared_eps(eps: float, squared: bool) -> float:
+    """The eps on squared distances that keeps what the user's `eps` asks for."""
+    return eps if squared else eps * (2 - eps)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A family and a k for `n` points in `d` dimensions, and what they guarantee.
+
+    Attributes
+    ----------
+    k : int
+        What the bound asks for, even above `d`, or the k that was given.
+    eps : float or None
+        As given, or the least that `k` buys; None if it buys none. It bounds plain distances if
+        `squared` is False.
+    proven : bool
+        For any such points, all `pairs` stay within eps with probability ``1 - delta``.
+    failure : float
+        The bound on the chance that any pair fails.
+    scale : float
+        What the map's unit-variance entries are multiplied by.
+    output_bytes : int
+        The size of the projected points.
+    notes : tuple of str
+        Why projecting gains nothing, where that is so.
+    """
+
+    n: int
+    d: int
+    k: int
+    family: str
+    eps: float | None
+    delta: float
+    proven: bool
+    failure: float
+    pairs: int
+    squared: bool
+    scale: float
+    output_bytes: int
+    notes: tuple[str, ...]
+    _problem: Problem = field(repr=False)
+    _design: Design = field(repr=False)
+
+    @property
+    def reduces(self) -> bool:
+        return self.k < self.d
+
+    def projection(self, seed: int = 0) -> Projection:
+        """Draw the planned map."""
+        return Projection(self.d, self.k, self.family, seed, scale=self.scale)
+
+    def guarantee(self) -> str:
+        """What the plan promises, in a sentence or two."""
+        if self.eps is None:
+            return f"Not proven: k = {self.k:,} is too small for any eps below 1."
+        if not self.proven:
+            return f"Not proven: the bound does not give eps = {self.eps:.4g} at k = {self.k:,}."
+        eps = squared_eps(self.eps, self.squared)
+        return (
+            f"Proven: with probability {1 - self.delta:.15g}, all squared distances stay within "
+            f"1 +- {eps:.4g} (plain distances: {math.sqrt(1 - eps):.4g} to "
+            f"{math.sqrt(1 + eps):.4g} times)."
+        )
+
+    def __str__(self) -> str:
+        head = (
+            f"{self.n:,} points from {self.d:,} to {self.k:,} dimensions by the {self.family} "
+            f"family; the output takes {describe_bytes(self.output_bytes)}."
+        )
+        return "\n".join([head, self.guarantee(), *self.notes])
+
+    def explain(self) -> str:
+        """Walk the proof, step by step, with this plan's numbers."""
+        design = self._design
+        steps = [
+            f"One vector. The map is A = R / sqrt(c), where R is {self.k:,} x {self.d:,} with "
+            f"entries of variance 1, and c = {design.divisor:,.6g}. It is linear, so a pair "
+            "matters only through its difference u. The pair fails if its ratio, |Au|^2 / |u|^2, "
+            f"is outside 1 +- eps, with eps = {design.eps:.4g}."
+            + ("" if self.squared else " That is 2e - e^2, for an error e in plain distances."),
+            *BOUNDS[self.family].steps(self._problem, design),
+            f"Union bound. Each of the {self.pairs:,} pairs fails with probability at most "
+            f"{design.failure:.3g}, so any of them with at most {self.failure:.3g}. That is "
+            f"{'within' if self.proven else 'more than'} delta = {self.delta:g}.",
+            self._comparison(),
+        ]
+        paragraphs = [
+            textwrap.fill(f"{number}. {step}", 96, subsequent_indent="   ")
+            for number, step in enumerate(steps, 1)
+        ]
+        return "\n\n".join([str(self), *paragraphs])
+
+    def _comparison(self) -> str:
+        if not self.eps:
+            return f"k. The textbook's bound needs an eps between 0 and 1; k = {self.k:,} has none."
+        textbook = textbook_dim(self.n, squared_eps(self.eps, self.squared), self.delta)
+        return (
+            "k. The textbook loosens both tails to exp(-k eps^2 / 8) and counts n^2 pairs, which "
+            f"gives k = 8 / eps^2 ln(2 n^2 / delta) = {textbook:,}. This plan's k is {self.k:,}, "
+            f"{self.k / textbook:.0%} of that."
+        )

@@ -1,0 +1,74 @@
+"""Slow, plain statements of what the library must compute. They share no code with it."""
+
+import itertools
+import math
+
+import numpy as np
+from scipy import sparse
+
+LOW = 2**32 - 1
+
+
+def philox(counter, key):
+    (c0, c1, c2, c3), (k0, k1) = counter, key
+    for _ in range(10):
+        high0, low0 = divmod(0xD2511F53 * c0, 2**32)
+        high1, low1 = divmod(0xCD9E8D57 * c2, 2**32)
+        c0, c1, c2, c3 = high1 ^ c1 ^ k0, low1, high0 ^ c3 ^ k1, low0
+        k0, k1 = (k0 + 0x9E3779B9) & LOW, (k1 + 0xBB67AE85) & LOW
+    return c0, c1, c2, c3
+
+
+def words(seed, stream, column):
+    """A column's endless sequence of words, as docs/maps.md defines it."""
+    for block in itertools.count():
+        yield from philox((column & LOW, column >> 32, block, stream), (seed & LOW, seed >> 32))
+
+
+def signs(seed, column, stream=0):
+    for word in words(seed, stream, column):
+        yield from (1 if word >> bit & 1 else -1 for bit in range(32))
+
+
+def normals(seed, column, stream=1):
+    uniforms = ((word + 0.5) / 2**32 for word in words(seed, stream, column))
+    for u in uniforms:
+        radius, angle = math.sqrt(-2 * math.log(u)), 2 * math.pi * next(uniforms)
+        yield from (radius * math.cos(angle), radius * math.sin(angle))
+
+
+def independent_entries(draw, seed, k, columns, **options):
+    return np.array([list(itertools.islice(draw(seed, c, **options), k)) for c in columns]).T
+
+
+def unscaled_matrix(p):
+    if p.family == "orthogonal":
+        q, r = np.linalg.qr(independent_entries(normals, p.seed, p.k, range(p.d), stream=2).T)
+        return (q * np.sign(r.diagonal())).T * math.sqrt(p.d)
+    draw = {"rademacher": signs, "gaussian": normals}[p.family]
+    return independent_entries(draw, p.seed, p.k, range(p.d))
+
+
+def dense(points):
+    return np.asarray(points.toarray() if sparse.issparse(points) else points, np.float64)
+
+
+def pair_ratios(X, Y):
+    """Return the pairs of distinct rows with their ratios, and the number of equal pairs."""
+    from scipy.spatial.distance import pdist
+
+    before, after = pdist(dense(X), "sqeuclidean"), pdist(dense(Y), "sqeuclidean")
+    pairs, distinct = np.column_stack(np.triu_indices(X.shape[0], 1)), before > 0
+    return pairs[distinct], after[distinct] / before[distinct], int((~distinct).sum())
+
+
+def worst_distortion(X, Y):
+    return np.abs(pair_ratios(X, Y)[1] - 1).max()
+
+
+def assert_product(actual, X, matrix):
+    """`actual` is X @ matrix.T, to within a few roundings of the sum of the terms' sizes."""
+    X = dense(X)
+    tolerance = 16 * np.finfo(actual.dtype).eps * (np.abs(X) @ np.abs(matrix).T)
+    assert actual.shape == tolerance.shape
+    assert np.all(np.abs(actual - X @ matrix.T) <= tolerance)

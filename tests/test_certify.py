@@ -1,0 +1,184 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from oracles import pair_ratios
+from scipy import sparse, stats
+
+from lowdim import Projection, certify
+from lowdim.certification import all_pairs
+from lowdim.certification.rows import rows_of
+from lowdim.runtime.threads import Workers
+
+
+def _near_duplicates(random, X):
+    X[1::2] = X[: len(X) // 2 * 2 : 2] * (1 + 1e-6 * random.standard_normal(X[1::2].shape))
+    return X
+
+
+DATA = {
+    "plain": lambda random, X: X,
+    "duplicates": lambda random, X: X[random.integers(len(X) // 2 + 1, size=len(X))],
+    "near-duplicates": _near_duplicates,
+    "large offset": lambda random, X: X + 1e6,
+    "tight, far clusters": lambda random, X: X * 1e-3 + random.integers(3, size=(len(X), 1)) * 1e3,
+    "mostly zero": lambda random, X: X * (random.random(X.shape) < 0.05),
+    "mixed sizes": lambda random, X: X * 10.0 ** random.integers(-25, 25, (len(X), 1)),
+}
+
+
+def assert_as_direct(found, X, Y, eps):
+    pairs, ratios, duplicates = pair_ratios(X, Y)
+    violations = int(((ratios < 1 - eps) | (ratios > 1 + eps)).sum())
+    assert (found.exact, found.pairs) == (True, len(ratios) + duplicates)
+    assert (found.violations, found.duplicates, found.ok) == (
+        violations,
+        duplicates,
+        not violations,
+    )
+    if len(ratios):
+        assert found.min_ratio == pytest.approx(ratios.min(), rel=2e-10, abs=0)
+        assert found.max_ratio == pytest.approx(ratios.max(), rel=2e-10, abs=0)
+        (named,) = ratios[(pairs == found.worst_pair).all(axis=1)]
+        assert abs(named - 1) == pytest.approx(np.abs(ratios - 1).max(), rel=1e-9, abs=1e-9)
+
+
+@pytest.mark.parametrize("kind", DATA)
+@given(
+    n=st.integers(2, 90),
+    d=st.sampled_from([1, 7, 100, 2100]),
+    dtype=st.sampled_from([np.float32, np.float64]),
+    store=st.sampled_from([np.asarray, np.asfortranarray, sparse.csr_array]),
+    eps=st.sampled_from([0.0503, 0.3001, 0.7003]),
+    tile=st.sampled_from([31, 1000]),
+    seed=st.integers(0, 2**32),
+)
+def test_verdict_and_extremes_are_those_of_direct_sums(kind, n, d, dtype, store, eps, tile, seed):
+    random = np.random.default_rng(seed)
+    X = DATA[kind](random, random.standard_normal((n, d))).astype(dtype)
+    Y = Projection(d, 40, seed=seed).apply(sparse.csr_array(X))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(all_pairs, "TILE", tile)
+        assert_as_direct(certify(store(X), Y, eps), X, Y, eps)
+
+
+@pytest.mark.parametrize("kind", DATA)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_the_error_bound_holds(kind, dtype, store, rng):
+    X = DATA[kind](rng, rng.standard_normal((24, 3000)))
+    rows = slice(0, 24)
+    gram, (lengths, errors), _, exponent = rows_of(store(X), "X", Workers()).products(
+        rows, rows, np.dtype(dtype)
+    )
+    wide = np.ldexp(X, -exponent).astype(np.longdouble)
+    exact = np.square(wide[:, None] - wide).sum(axis=2)
+    assert (np.abs(lengths[:, None] + lengths - 2 * gram - exact) <= errors[:, None] + errors).all()
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("power", [-1000, -600, 600, 1000])
+def test_sizes_whose_squares_leave_float64(store, power, rng):
+    X = rng.standard_normal((30, 50))
+    Y = Projection(50, 20).apply(X)
+    assert_as_direct(certify(store(np.ldexp(X, power)), np.ldexp(Y, power), 0.5), X, Y, 0.5)
+    assert certify(store(np.ldexp(X, power)), Y, 0.5).violations == 435
+
+
+def test_a_hair_inside_and_outside_the_band(rng):
+    X = rng.standard_normal((200, 300), np.float32)
+    Y = Projection(300, 100).apply(X)
+    distortion = certify(X, Y).distortion
+    assert certify(X, Y, distortion + 1e-12).ok
+    assert certify(X, Y, distortion - 1e-12).violations == 1
+
+
+def test_an_exact_copy_and_integers(rng):
+    X = rng.integers(0, 256, (300, 40), np.uint8)
+    found = certify(X, sparse.csr_array(X), 1e-9)
+    assert (found.ok, found.min_ratio, found.max_ratio) == (True, 1, 1)
+
+
+def test_all_zero_output_fails_and_names_a_pair(rng):
+    found = certify(rng.random((20, 9)), np.zeros((20, 3)), 0.5)
+    assert (found.ok, found.violations, found.distortion) == (False, 190, 1)
+    assert "rows 0 and 1" in str(found)
+
+
+def test_without_eps_it_only_measures():
+    found = certify([[0], [1]], [[0], [2]])
+    assert (found.ok, found.violations, found.distortion) == (None, 0, 3)
+    assert "Certified" not in str(found)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_equal_rows_violate_only_if_their_images_part_beyond_rounding(store):
+    X, Y = (
+        np.float32([[1, 2], [1, 2], [0, 0], [0, 0]]),
+        np.float32([[2, 1], [2, 1], [0, 0], [0, 0]]),
+    )
+    Y[1, 0] = np.nextafter(Y[1, 0], 3)
+    found = certify(store(X), store(Y), 0.1)
+    assert (found.ok, found.duplicates) == (True, 2)
+    Y[1, 0] = 2.001
+    found = certify(store(X), store(Y), 0.1)
+    assert (found.violations, found.worst_pair, found.max_ratio) == (1, (0, 1), np.inf)
+
+
+@pytest.mark.parametrize("n", [1, 400])
+def test_one_point_or_only_equal_points(n):
+    found = certify(np.full((n, 9), 0.1), np.full((n, 4), 0.3), 0.1)
+    assert (found.ok, found.distortion, found.worst_pair) == (True, 0, None)
+    assert found.duplicates == found.pairs == n * (n - 1) // 2
+
+
+def test_threads_do_not_change_the_certificate(rng):
+    X = rng.standard_normal((1500, 200), np.float32)
+    Y = Projection(200, 64).apply(X)
+    assert certify(X, Y, 0.4, threads=1) == certify(X, Y, 0.4, threads=3)
+
+
+def test_memory_does_not_grow_with_the_pairs(rng):
+    def peak(n):
+        X = rng.standard_normal((n, 16), np.float32)
+        tracemalloc.start()
+        certify(X, X[:, :8], 0.5, pairs="all", threads=1)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    assert peak(8 * all_pairs.TILE) < 1.2 * peak(2 * all_pairs.TILE)
+
+
+def test_a_sample_bounds_the_violating_share(rng):
+    X = rng.standard_normal((400, 100))
+    Y = Projection(100, 50).apply(X)
+    share = (np.abs(pair_ratios(X, Y)[1] - 1) > 0.4).mean()
+    samples = [certify(X, Y, 0.4, pairs=2000, seed=seed) for seed in range(200)]
+    found = samples[0]
+    assert (found.exact, found.pairs) == (False, 2000)
+    expected = stats.beta.ppf(0.95, found.violations + 1, 2000 - found.violations)
+    assert found.violating_share == pytest.approx(expected)
+    assert sum(s.violating_share < share for s in samples) <= stats.binom.isf(1e-4, 200, 0.05)
+    assert stats.binomtest(sum(s.violations for s in samples), 400_000, share).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("fault", ["near before", "collapsed after", "equal rows parted"])
+def test_auto_finds_the_one_bad_pair_that_a_sample_misses(store, fault, rng, monkeypatch):
+    monkeypatch.setattr("lowdim.certification.certify.ALL_PAIRS_WORK", 1e6)
+    monkeypatch.setattr("lowdim.certification.certify._MOST_SAMPLE", 1)
+    X = rng.standard_normal((5000, 100))
+    if fault != "collapsed after":
+        X[4321] = X[123] + (fault == "near before") * 1e-4
+    Y = X.copy()
+    clean = certify(store(X), Y, 0.9)
+    assert (clean.ok, clean.exact) == (True, False)
+    assert "Sampled" in str(clean)
+    assert "Certified" not in str(clean)
+    Y[4321] = Y[123] + 1e-2
+    assert certify(store(X), Y, 0.9, pairs=10_000).ok
+    found = certify(store(X), Y, 0.9)
+    assert (found.ok, found.worst_pair) == (False, (123, 4321))

@@ -1,0 +1,144 @@
+import contextlib
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from oracles import worst_distortion
+from scipy import sparse
+
+from lowdim.cli.app import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, rng):
+    monkeypatch.chdir(tmp_path)
+    np.save("in.npy", rng.standard_normal((40, 2000), np.float32))
+    sparse.save_npz("in.npz", sparse.random_array((40, 2000), density=0.01, rng=rng))
+
+    def run(command):
+        with pytest.raises(SystemExit) as stop:
+            main(command.split())
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.mark.parametrize(("source", "read"), [("in.npy", np.load), ("in.npz", sparse.load_npz)])
+def test_reduce_apply_check(run, source, read):
+    status, text, _ = run(f"reduce {source} -o out.npy --eps 0.4 --save-map map.json")
+    assert (status, "Certified: all 780 pairs" in text) == (0, True)
+    distortion = worst_distortion(read(source), np.load("out.npy"))
+    assert distortion <= 0.4
+    assert run(f"apply map.json {source} -o again.npz")[0] == 0
+    np.testing.assert_array_equal(np.load("again.npz")["points"], np.load("out.npy"))
+    status, text, _ = run(f"check {source} again.npz --eps 0.4 --json")
+    assert (status, json.loads(text)["distortion"]) == (0, pytest.approx(distortion))
+    status, text, _ = run(f"check {source} out.npy --eps 0.01")
+    assert (status, text.startswith("Failed")) == (1, True)
+
+
+def test_json_results(run):
+    result = json.loads(run("reduce in.npy -o out.npy -k 100 --no-check --seed 4 --json")[1])
+    assert (result["projection"]["seed"], result["plan"]["k"], result["certificate"]) == (
+        4,
+        100,
+        None,
+    )
+    plan = json.loads(run("plan -n 10000 -d 16384 --eps 0.2 --explain --json")[1])
+    assert (plan["k"], plan["reduces"], "Union bound" in plan["explanation"]) == (2374, True, True)
+    assert json.loads(run("plan in.npz --json")[1])["n"] == 40
+
+
+def test_the_identity_keeps_a_sparse_file_sparse(run):
+    assert (
+        run("reduce in.npz -o out.npz -k 2000")[0]
+        == run("reduce in.npz -o out.npy -k 2000")[0]
+        == 0
+    )
+    expected = sparse.load_npz("in.npz").toarray()
+    np.testing.assert_array_equal(sparse.load_npz("out.npz").toarray(), expected)
+    np.testing.assert_array_equal(np.load("out.npy"), expected)
+
+
+def test_failed_distances_write_nothing(run):
+    status, text, message = run("reduce in.npy -o out.npy --eps 0.1 -k 4")
+    assert (status, text, "rows" in message, Path("out.npy").exists()) == (1, "", True, False)
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        ("reduce missing.npy -o out.npy", "missing.npy: No such file"),
+        ("reduce short.npy -o out.npy", "cut short"),
+        ("reduce short.npz -o out.npy", "cannot read short.npz"),
+        ("reduce text.npy -o out.npy", "not a .npy or .npz"),
+        ("reduce pickled.npy -o out.npy", "Python objects"),
+        ("reduce two.npz -o out.npy", "2 arrays (a, b)"),
+        ("reduce nan.npy -o out.npy", "NaN at row 1, column 0"),
+        ("reduce in.npy -o out.npy --eps 2", "eps must be"),
+        ("reduce in.npy -o in.npy --force", "also an input"),
+        ("reduce in.npy -o link.npy --force", "also an input"),
+        ("reduce in.npy -o nan.npy", "--force"),
+        ("reduce in.npy -o out.npy --save-map out.npy", "two outputs"),
+        ("reduce in.npy -o nowhere/out.npy", "folder does not exist"),
+        ("reduce in.npy -o out.doc", "what format"),
+        ("reduce in.npy", "--output"),
+        ("apply in.npy in.npy -o out.npy", "cannot load a map"),
+        ("check in.npy nan.npy", "40 rows"),
+        ("plan -n 5", "both -n and -d"),
+    ],
+)
+def test_bad_input_exits_2_and_touches_nothing(run, command, cause):
+    for suffix in ("npy", "npz"):
+        Path(f"short.{suffix}").write_bytes(Path(f"in.{suffix}").read_bytes()[:1000])
+    Path("text.npy").write_text("1,2,3\n4,5,6\n")
+    Path("link.npy").symlink_to("in.npy")
+    np.save("pickled.npy", np.array([[{}]]))
+    np.save("nan.npy", [[1.0], [np.nan]])
+    np.savez("two.npz", a=[[1]], b=[[2]])
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    status, text, message = run(command)
+    assert (status, text) == (2, "")
+    assert cause in message
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_force_replaces(run):
+    Path("out.npy").write_text("old")
+    assert run("reduce in.npy -o out.npy -k 50 --force")[0] == 0
+    assert np.load("out.npy").shape == (40, 50)
+
+
+def test_ctrl_c_exits_130(run, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("lowdim.reduce", interrupt)
+    assert run("reduce in.npy -o out.npy")[0] == 130
+
+
+def test_a_terminal_gets_a_progress_bar(run):
+    reader, writer = pty.openpty()
+    command = [sys.executable, "-m", "lowdim", "reduce", "in.npy", "-o", "out.npy", "--json"]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=writer, env=os.environ | {"TERM": "xterm"}
+    ) as process:
+        os.close(writer)
+        drawn = b""
+        with contextlib.suppress(OSError):  # how Linux says that the other end has closed
+            while chunk := os.read(reader, 1 << 16):
+                drawn += chunk
+        assert json.load(process.stdout)["certificate"]["ok"]
+    assert b"checking" in drawn
+
+
+def test_demo(run):
+    status, text, _ = run("demo --json")
+    result = json.loads(text)
+    assert (status, result["certificate"]["ok"], result["certificate"]["exact"]) == (0, True, True)
+    assert result["plan"]["k"] < result["plan"]["d"] / 10
