@@ -8,17 +8,6 @@ import lowdim
 from lowdim.kernels.cpu.philox import draw_blocks
 from lowdim.maps.families import BOUNDS
 
-# Known answers of Philox4x32-10, from the Random123 distribution: counter, key, words.
-KNOWN_ANSWERS = [
-    ((0, 0, 0, 0), (0, 0), (0x6627E8D5, 0xE169C58D, 0xBC57AC4C, 0x9B00DBD8)),
-    ((0xFFFFFFFF,) * 4, (0xFFFFFFFF,) * 2, (0x408F276D, 0x41C83B0E, 0xA20BC7C6, 0x6D5451FD)),
-    (
-        (0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344),
-        (0xA4093822, 0x299F31D0),
-        (0xD16CFE09, 0x94FDCCEB, 0x5001E420, 0x24126EA1),
-    ),
-]
-
 # Rows 0, 1 and 199 of column 299, and the sum of entry * (1 + row) * (1 + column), at scale 1.
 GOLDEN = {
     "gaussian": [-0.776881692466, -1.26421149173, 0.679538184653, -1120622.59163],
@@ -27,7 +16,7 @@ GOLDEN = {
 }
 
 
-@pytest.mark.parametrize(("counter", "key", "expected"), KNOWN_ANSWERS)
+@pytest.mark.parametrize(("counter", "key", "expected"), oracles.KNOWN_ANSWERS)
 def test_philox_known_answers(counter, key, expected):
     assert oracles.philox(counter, key) == expected
     columns = np.full(37, counter[0] | counter[1] << 32, np.uint64).view(np.int64)

@@ -27,8 +27,34 @@ def _frame_values(frame: Any, name: str) -> Any:
     return frame.to_numpy(np.float64, na_value=np.nan)
 
 
+def is_tensor(data: Any) -> bool:
+    return _is(data, "torch", "Tensor")
+
+
+def check_tensor(tensor: Any, name: str) -> None:
+    if tensor.is_complex() or tensor.is_quantized:
+        raise TypeError(f"{name} holds {tensor.dtype}; convert it to real numbers first")
+    if tensor.layout != sys.modules["torch"].strided:
+        raise TypeError(f"{name} is a sparse tensor; pass its to_dense(), or a SciPy sparse matrix")
+
+
+def tensor_values(tensor: Any) -> Any:
+    """View a CPU tensor as an array. ml_dtypes supplies the small floats that NumPy lacks."""
+    torch, name = sys.modules["torch"], str(tensor.dtype).removeprefix("torch.")
+    if hasattr(np, name):
+        return tensor.numpy(force=True)
+    import ml_dtypes
+
+    bits = tensor.detach().view(torch.int16 if tensor.element_size() == 2 else torch.int8)
+    return bits.numpy(force=True).view(getattr(ml_dtypes, name))
+
+
 def values_of(data: Any, name: str) -> Any:
-    """Return the numbers in a frame; anything else as it is."""
+    """Return the numbers in a frame or a tensor; anything else as it is."""
+    if is_tensor(data):
+        check_tensor(data, name)
+        small_float = data.is_floating_point() and data.element_size() < 4
+        return (data.float() if small_float else data).numpy(force=True)
     return _frame_values(data, name) if _is(data, "pandas", "DataFrame") else data
 
 
@@ -39,4 +65,6 @@ def like(original: Any, values: Any) -> Any:
         if isinstance(values, np.ndarray):
             return pandas.DataFrame(values, index=original.index, copy=False)
         return pandas.DataFrame.sparse.from_spmatrix(values, index=original.index)
+    if is_tensor(original):
+        return sys.modules["torch"].from_numpy(values).to(original.device)
     return values

@@ -40,6 +40,16 @@ def _as_array(data: Any, name: str) -> Array:
     return array.astype(np.float64)
 
 
+def check_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) not in (1, 2):
+        raise ValueError(
+            f"{name} must have a row for each point, but its shape is {shape}; "
+            "reshape it to (points, features)"
+        )
+    if 0 in shape:
+        raise ValueError(f"{name} has no {'columns' if shape[0] else 'rows'}: its shape is {shape}")
+
+
 def as_points_or_vector(data: Any, name: str = "X") -> tuple[Points, bool]:
     """Return `data` as rows, without copying a dense array, and whether it was one vector."""
     points = containers.values_of(data, name)
@@ -53,14 +63,7 @@ def as_points_or_vector(data: Any, name: str = "X") -> tuple[Points, bool]:
     if points.dtype.kind not in "fiub":
         kind = "text" if points.dtype.kind in "UST" else f"values of type {points.dtype}"
         raise TypeError(f"{name} holds {kind}; convert it to real numbers first")
-    if points.ndim not in (1, 2):
-        raise ValueError(
-            f"{name} must have a row for each point, but its shape is {points.shape}; "
-            "reshape it to (points, features)"
-        )
-    if 0 in points.shape:
-        missing = "rows" if points.shape[0] == 0 else "columns"
-        raise ValueError(f"{name} has no {missing}: its shape is {points.shape}")
+    check_shape(points.shape, name)
     is_vector = points.ndim == 1
     if is_sparse:
         return as_csr(points, name), is_vector

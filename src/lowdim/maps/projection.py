@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lowdim.errors import OutputOverflowError
 from lowdim.inputs import containers, scalars
 from lowdim.inputs.points import (
     FLOAT32,
@@ -14,15 +13,14 @@ from lowdim.inputs.points import (
     Array,
     Points,
     as_points_or_vector,
+    check_shape,
     require_finite,
-    working_dtype,
 )
 from lowdim.maps import storage
 from lowdim.maps.families import FAMILIES
 from lowdim.maps.identity import Identity
+from lowdim.maps.product import Product
 from lowdim.maps.spec import Spec
-from lowdim.maps.tiles import MEMORY_SECONDS
-from lowdim.runtime.blocks import row_blocks
 from lowdim.runtime.files import PathLike
 from lowdim.runtime.memory import allocate
 from lowdim.runtime.threads import Progress, Workers
@@ -92,7 +90,7 @@ class Projection(Spec):
 
         Parameters
         ----------
-        X : array, SciPy sparse matrix or frame
+        X : array, SciPy sparse matrix, frame or tensor
             Of width `d` exactly, unless `offset` is given.
         offset : int, optional
             `X` holds the columns from here on of a wider input. The blocks' results add up.
@@ -103,28 +101,12 @@ class Projection(Spec):
         progress : callable, optional
             Called with the name of the stage and the share of it that is done.
         """
-        x, is_vector = as_points_or_vector(X)
-        offset = self._first_column(offset, x.shape[1])
         workers = Workers(scalars.threads(threads), progress, "projecting")
-        family, dtype = FAMILIES[self.family], self._dtype_for(x)
-        if isinstance(family, Identity) and not isinstance(x, np.ndarray) and out is None:
-            require_finite(x)
-            kept = family.keep_sparse(self, x, offset, dtype)
-            return kept.reshape(self.k) if is_vector else containers.like(X, kept)
-        shape = (self.k,) if is_vector else (x.shape[0], self.k)
-        if out is not None:
-            _check_out(out, shape, dtype)
-        rows = _rows_to_fill(out, x, self.k, dtype)
-        if isinstance(x, np.ndarray):
-            family.apply_dense(self, x, offset, rows, workers)
-        else:
-            family.apply_sparse(self, x, offset, rows, workers)
-        _require_finite_result(rows, x, "X", workers)
-        if out is None:
-            return rows[0] if is_vector else containers.like(X, rows)
-        if not np.may_share_memory(rows, out):
-            out[...] = rows.reshape(shape)
-        return out
+
+        def product_for(width: int) -> Product:
+            return Product(self, self._first_column(offset, width), width, False, workers)
+
+        return _multiply(X, "X", product_for, out)
 
     def adjoint(
         self,
@@ -139,21 +121,17 @@ class Projection(Spec):
 
         This is the transpose of the map, not its inverse.
         """
-        y, is_vector = as_points_or_vector(Y, "Y")
-        if y.shape[1] != self.k:
-            raise ValueError(f"Y has {y.shape[1]:,} columns but this map's k is {self.k:,}")
-        offset = scalars.integer("offset", offset, 0, self.d - 1)
-        rest = self.d - offset
+        first = scalars.integer("offset", offset, 0, self.d - 1)
+        rest = self.d - first
         width = rest if width is None else scalars.integer("width", width, 1, rest)
         workers = Workers(scalars.threads(threads), progress, "lifting")
-        rows, family = allocate(y.shape[0], width, self._dtype_for(y)), FAMILIES[self.family]
-        if isinstance(y, np.ndarray):
-            family.adjoint(self, y, offset, rows, workers)
-        else:
-            for part in row_blocks(y.shape[0], self.k, 1 << 24):
-                family.adjoint(self, y[part].toarray(), offset, rows[part], workers.silent())
-        _require_finite_result(rows, y, "Y", workers)
-        return rows[0] if is_vector else containers.like(Y, rows)
+
+        def product_for(given: int) -> Product:
+            if given != self.k:
+                raise ValueError(f"Y has {given:,} columns but this map's k is {self.k:,}")
+            return Product(self, first, width, True, workers)
+
+        return _multiply(Y, "Y", product_for, None)
 
     def matrix(self, dtype: DTypeLike = np.float64) -> Array:
         """Return the dense k x d matrix, scale included, in float64 or float32."""
@@ -170,9 +148,6 @@ class Projection(Spec):
     def __reduce__(self) -> tuple[Callable[[Any], "Projection"], tuple[Any]]:
         return from_description, (storage.describe(self),)
 
-    def _dtype_for(self, points: Points) -> np.dtype[Any]:
-        return FLOAT64 if self.precision == "float64" else working_dtype(points.dtype)
-
     def _first_column(self, offset: int | None, width: int) -> int:
         if offset is None:
             if width != self.d:
@@ -185,6 +160,39 @@ class Projection(Spec):
                 f"{width:,} columns from offset {offset:,} run past this map's d of {self.d:,}"
             )
         return offset
+
+
+def _multiply(
+    data: Any, name: str, product_for: Callable[[int], Product], out: Array | None
+) -> Any:
+    """Multiply whatever was given by the product for its width, and answer in kind."""
+    if containers.is_tensor(data):
+        from lowdim.maps import tensors
+
+        if out is not None:
+            raise TypeError("out is for NumPy arrays; a tensor's result is a new tensor")
+        containers.check_tensor(data, name)
+        check_shape(tuple(data.shape), name)
+        return tensors.multiply(product_for(data.shape[-1]), data)
+
+    x, is_vector = as_points_or_vector(data, name)
+    product = product_for(x.shape[1])
+    dtype, spec = product.dtype_for(x.dtype), product.spec
+    shape = (product.outer,) if is_vector else (x.shape[0], product.outer)
+    if out is not None:
+        _check_out(out, shape, dtype)
+    elif spec.family == Identity.name and not (isinstance(x, np.ndarray) or product.adjoint):
+        require_finite(x)
+        kept = Identity.keep_sparse(spec, x, product.offset, dtype)
+        return kept.reshape(shape) if is_vector else containers.like(data, kept)
+    rows = _rows_to_fill(out, x, product.outer, dtype)
+    product.fill(x, rows)
+    product.require_finite(x, rows)
+    if out is None:
+        return rows[0] if is_vector else containers.like(data, rows)
+    if not np.may_share_memory(rows, out):
+        out[...] = rows.reshape(shape)
+    return out
 
 
 def _check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
@@ -204,18 +212,6 @@ def _rows_to_fill(out: Array | None, x: Points, k: int, dtype: np.dtype[Any]) ->
     if out is not None and out.flags.carray and not np.may_share_memory(out, source):
         return np.asarray(out).reshape(-1, k)
     return allocate(x.shape[0], k, dtype)
-
-
-def _require_finite_result(result: Array, source: Points, name: str, workers: Workers) -> None:
-    """NaN and infinity reach the result, which is the cheaper of the two to search."""
-
-    def check(rows: slice) -> None:
-        if not np.isfinite(result[rows]).all():
-            require_finite(source, name)
-            way_out = "convert it to float64" if result.dtype == FLOAT32 else "scale it down"
-            raise OutputOverflowError(f"the sums of {name} overflow {result.dtype}; {way_out}")
-
-    workers.silent().each(check, row_blocks(*result.shape), result.size * MEMORY_SECONDS)
 
 
 def from_description(description: Any) -> Projection:

@@ -101,12 +101,16 @@ def adjoint(
     _multiply(y, tile_of, entries.cost, spec.scale, out, workers)
 
 
-def fill_matrix(spec: Spec, entries: Entries, out: Array, workers: Workers) -> None:
+def fill_matrix(
+    spec: Spec, entries: Entries, out: Array, workers: Workers, offset: int = 0
+) -> None:
     def fill(columns: slice) -> None:
-        tile = entries.draw(slice(0, spec.k), indices(columns))
+        rows, wanted = slice(0, spec.k), shifted(columns, offset)
+        stored = entries.stored
+        tile = entries.draw(rows, indices(wanted)) if stored is None else stored[:, wanted]
         np.multiply(tile, spec.scale, out=out[:, columns])
 
-    workers.each(fill, row_blocks(spec.d, spec.k, TILE), out.size * 2e-9)
+    workers.each(fill, row_blocks(out.shape[1], spec.k, TILE // 4), out.size * 2e-9)
 
 
 def apply_sparse(

@@ -1,0 +1,1 @@
+"""Triton kernels. Import on first use: they need the torch extra."""

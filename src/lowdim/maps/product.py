@@ -1,0 +1,64 @@
+"""One multiplication by a block of a map's columns, or by its transpose, on the CPU."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lowdim.errors import OutputOverflowError
+from lowdim.inputs.points import FLOAT32, FLOAT64, Array, Points, require_finite, working_dtype
+from lowdim.maps.families import FAMILIES
+from lowdim.maps.spec import Spec
+from lowdim.maps.tiles import MEMORY_SECONDS
+from lowdim.runtime.blocks import row_blocks
+from lowdim.runtime.threads import Workers
+
+
+class Product(NamedTuple):
+    spec: Spec
+    offset: int
+    width: int
+    adjoint: bool
+    workers: Workers = Workers()
+
+    @property
+    def columns(self) -> slice:
+        return slice(self.offset, self.offset + self.width)
+
+    @property
+    def outer(self) -> int:
+        """The width of the result."""
+        return self.width if self.adjoint else self.spec.k
+
+    def dtype_for(self, given: np.dtype[Any]) -> np.dtype[Any]:
+        return FLOAT64 if self.spec.precision == "float64" else working_dtype(given)
+
+    def fill(self, x: Points, out: Array) -> None:
+        spec, family = self.spec, FAMILIES[self.spec.family]
+        if isinstance(x, np.ndarray):
+            multiply = family.adjoint if self.adjoint else family.apply_dense
+            multiply(spec, x, self.offset, out, self.workers)
+        elif self.adjoint:
+            for part in row_blocks(len(out), spec.k, 1 << 24):
+                self.fill(x[part].toarray(), out[part])
+        else:
+            family.apply_sparse(spec, x, self.offset, out, self.workers)
+
+    def require_finite(self, x: Points, result: Array) -> None:
+        """NaN and infinity reach the result, which is the cheaper of the two to search."""
+
+        def check(rows: slice) -> None:
+            if not np.isfinite(result[rows]).all():
+                self.explain_non_finite(x, result.dtype)
+
+        if result.size <= 1 << 18:
+            check(slice(None))
+        else:
+            seconds = result.size * MEMORY_SECONDS
+            self.workers.silent().each(check, row_blocks(*result.shape), seconds)
+
+    def explain_non_finite(self, x: Points, dtype: np.dtype[Any]) -> None:
+        """Raise the error that says why the result was not finite."""
+        name = "Y" if self.adjoint else "X"
+        require_finite(x, name)
+        way_out = "convert it to float64" if dtype == FLOAT32 else "scale it down"
+        raise OutputOverflowError(f"the sums of {name} overflow {dtype}; {way_out}")
