@@ -11,7 +11,7 @@ def seeded_blocks(x, k, block=16_384):
     generator, signs, out = torch.Generator(), torch.empty(block, k), torch.zeros(len(x), k)
     for start in range(0, x.shape[1], block):
         part = x[:, start : start + block]
-        signs.bernoulli_(0.5, generator=generator.manual_seed(start)).mul_(2).sub_(1)
+        signs.random_(0, 2, generator=generator.manual_seed(start)).mul_(2).sub_(1)
         out.addmm_(part, signs[: part.shape[1]])
     return out / k**0.5
 

@@ -4,7 +4,7 @@ import itertools
 import math
 
 import numpy as np
-from scipy import sparse
+from scipy import linalg, sparse
 
 LOW = 2**32 - 1
 
@@ -48,6 +48,39 @@ def normals(seed, column, stream=1):
         yield from (radius * math.cos(angle), radius * math.sin(angle))
 
 
+def ternary(seed, column):
+    for word in words(seed, 3, column):
+        for _ in range(4):
+            die, word = divmod(6 * word, 2**32)
+            yield {0: -math.sqrt(3), 5: math.sqrt(3)}.get(die, 0)
+
+
+def block_signs(seed, column, height, sparsity):
+    for block, word in zip(range(sparsity), words(seed, 4, column), strict=False):
+        rows = (block + 1) * height // sparsity - block * height // sparsity
+        entries = [0] * rows
+        entries[(word >> 1) * rows >> 31] = (1 if word & 1 else -1) * math.sqrt(height / sparsity)
+        yield from entries
+
+
+def hadamard_matrix(d, k, seed):
+    sizes = [(m << j, m) for m in (1, 3, 5) for j in range(6, 32) if m << j >= max(d, k)]
+    size, segments = min(sizes)
+    key = seed & LOW, seed >> 32
+    mix = np.eye(segments) - 2 / segments if segments > 1 else np.eye(1)
+    transform = np.kron(mix, linalg.hadamard(size // segments) / math.sqrt(size // segments))
+    rotation = np.eye(size, d)
+    for turn in range(3):
+        bits = [philox((i // 128, 0, turn, 5), key)[i // 32 % 4] >> i % 32 & 1 for i in range(size)]
+        rotation = transform @ ((2 * np.array(bits) - 1)[:, None] * rotation)
+    kept = {}
+    for column in itertools.count():
+        w0, w1, w2, w3 = philox((column, 0, 0, 6), key)
+        kept |= dict.fromkeys([(w0 | w1 << 32) % size, (w2 | w3 << 32) % size])
+        if len(kept) >= k:
+            return rotation[list(kept)[:k]] * math.sqrt(size)
+
+
 def independent_entries(draw, seed, k, columns, **options):
     return np.array([list(itertools.islice(draw(seed, c, **options), k)) for c in columns]).T
 
@@ -56,7 +89,12 @@ def unscaled_matrix(p):
     if p.family == "orthogonal":
         q, r = np.linalg.qr(independent_entries(normals, p.seed, p.k, range(p.d), stream=2).T)
         return (q * np.sign(r.diagonal())).T * math.sqrt(p.d)
-    draw = {"rademacher": signs, "gaussian": normals}[p.family]
+    if p.family == "hadamard":
+        return hadamard_matrix(p.d, p.k, p.seed)
+    if p.family == "sparse":
+        options = {"height": p.k, "sparsity": p.sparsity}
+        return independent_entries(block_signs, p.seed, p.k, range(p.d), **options)
+    draw = {"rademacher": signs, "gaussian": normals, "achlioptas": ternary}[p.family]
     return independent_entries(draw, p.seed, p.k, range(p.d))
 
 
@@ -78,8 +116,9 @@ def worst_distortion(X, Y):
 
 
 def assert_product(actual, X, matrix):
-    """`actual` is X @ matrix.T, to within a few roundings of the sum of the terms' sizes."""
+    """`actual` is X @ matrix.T, to within a few roundings of a typical output or of its own."""
     X = dense(X)
-    tolerance = 16 * np.finfo(actual.dtype).eps * (np.abs(X) @ np.abs(matrix).T)
+    typical = np.linalg.norm(X, axis=-1, keepdims=True) * np.abs(matrix).max()
+    tolerance = 16 * np.finfo(actual.dtype).eps * (np.abs(X) @ np.abs(matrix).T + typical)
     assert actual.shape == tolerance.shape
     assert np.all(np.abs(actual - X @ matrix.T) <= tolerance)

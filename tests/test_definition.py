@@ -1,5 +1,7 @@
 """The entries that a seed stands for. Saved maps depend on these for ever: never update a value."""
 
+import functools
+
 import numpy as np
 import oracles
 import pytest
@@ -10,6 +12,9 @@ from lowdim.maps.families import BOUNDS
 
 # Rows 0, 1 and 199 of column 299, and the sum of entry * (1 + row) * (1 + column), at scale 1.
 GOLDEN = {
+    "achlioptas": [0.0, 0.0, -1.73205080757, -1389681.52059],
+    "sparse": [0.0, 0.0, 0.0, -1245565.0],
+    "hadamard": [-0.565725198307, 1.27008661122, 0.664112189317, 25285.1369319],
     "gaussian": [-0.776881692466, -1.26421149173, 0.679538184653, -1120622.59163],
     "rademacher": [1.0, 1.0, -1.0, 1761358.0],
     "orthogonal": [0.0458091138836, 0.62707394708, 1.06122008117, 3217231.05309],
@@ -27,7 +32,8 @@ def test_philox_known_answers(counter, key, expected):
 
 @pytest.mark.parametrize("family", BOUNDS)
 @pytest.mark.parametrize(
-    ("d", "k", "seed"), [(150, 131, 0), (40, 40, 2**64 - 1), (600, 5, 7), (1, 1, 3)]
+    ("d", "k", "seed"),
+    [(150, 131, 0), (40, 40, 2**64 - 1), (600, 5, 7), (1, 1, 3), (1000, 700, 1), (2000, 9, 2)],
 )
 def test_matrix_follows_the_written_definition(family, d, k, seed):
     p = lowdim.Projection(d, k, family, seed, scale=1)
@@ -42,7 +48,13 @@ def test_golden_values(family):
 
 
 @pytest.mark.parametrize(
-    ("family", "draw"), [("rademacher", oracles.signs), ("gaussian", oracles.normals)]
+    ("family", "draw"),
+    [
+        ("rademacher", oracles.signs),
+        ("gaussian", oracles.normals),
+        ("achlioptas", oracles.ternary),
+        ("sparse", functools.partial(oracles.block_signs, height=140, sparsity=8)),
+    ],
 )
 @pytest.mark.parametrize("offset", [2**32 - 2, 2**63 - 4])
 def test_columns_beyond_32_bits(family, draw, offset):

@@ -16,8 +16,9 @@ from lowdim.maps import cache
 from lowdim.maps.families import BOUNDS
 
 FAMILIES = list(BOUNDS)
-INDEPENDENT = ["gaussian", "rademacher"]
-OWN_KERNELS = ["rademacher"]
+INDEPENDENT = ["gaussian", "rademacher", "achlioptas"]
+BY_COLUMN = [*INDEPENDENT, "sparse"]
+OWN_KERNELS = ["rademacher", "achlioptas", "sparse", "hadamard"]
 LAYOUTS = {
     "C": lambda x: x,
     "Fortran": np.asfortranarray,
@@ -63,7 +64,7 @@ def test_shapes_of_several_slabs(family, n, d, k, rng):
     assert_product(p.adjoint(Y), Y, p.matrix().T)
 
 
-@pytest.mark.parametrize("family", INDEPENDENT)
+@pytest.mark.parametrize("family", BY_COLUMN)
 def test_more_outputs_than_one_tile(family, rng):
     p, X = Projection(4700, 7200, family), rng.standard_normal((20, 4700), np.float32)
     matrix = p.matrix()
@@ -106,7 +107,7 @@ def test_repeated_and_unsorted_entries_add_up_and_stay_as_given(family):
     assert not p.apply(sparse.csr_array((3, 9))).any()
 
 
-@pytest.mark.parametrize("family", INDEPENDENT)
+@pytest.mark.parametrize("family", BY_COLUMN)
 def test_sparse_input_is_never_made_dense(family):
     d = 2**62
     X = sparse.csr_array(([2.0, 3.0], [5, d - 1], [0, 1, 2]), shape=(2, d))

@@ -3,6 +3,7 @@
 import abc
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import ClassVar
 
 LARGEST_K = 1 << 53  # float64 counts exactly up to here
 LARGEST_EPS = 1 - 1e-9
@@ -23,6 +24,7 @@ class Design:
     eps: float
     divisor: float
     failure: float
+    sparsity: int | None = None
 
 
 def least_integer(passes: Callable[[int], bool]) -> int | None:
@@ -39,6 +41,8 @@ def least_integer(passes: Callable[[int], bool]) -> int | None:
 
 
 class Bound(abc.ABC):
+    proves: ClassVar[bool] = True  # False where `failure` is only an estimate
+
     @abc.abstractmethod
     def design(self, problem: Problem, k: int, eps: float) -> Design:
         """Choose the free parameters for this k and eps, and bound the failure of one pair."""

@@ -1,79 +1,104 @@
 """Running the look-up kernels over all rows, outputs and columns, a slab of codes at a time."""
 
+import math
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from lowdim.inputs.points import FLOAT32, Array
-from lowdim.kernels.cpu import lookup
+from lowdim.kernels.cpu import lookup, panels, philox, signs, ternary
 from lowdim.kernels.cpu.jit import aligned
-from lowdim.kernels.cpu.simd import LINE_BYTES
-from lowdim.maps import cache
+from lowdim.maps import cache, streams
+from lowdim.maps.pieces import panel_blocks, readable
 from lowdim.maps.spec import Spec
-from lowdim.maps.tiles import ALIGNMENT, shifted
+from lowdim.maps.tiles import ALIGNMENT, indices, shifted
 from lowdim.runtime.blocks import Axis, blocks, ceil_div, grid, length
 from lowdim.runtime.threads import Task, Workers
 
 # Each slab is summed from zero and then added, which also keeps float32 accurate when d is huge.
 # The output's bits depend on this number, so it must not depend on rows or threads.
-SLAB_STEPS = 128
+SLAB = 4608
 MOST_OUTPUTS = 4096  # their sums take 256 KiB, inside L2
 FEW_ROWS = 3  # up to here, one row at a time beats a mostly empty panel
-_STEP_SECONDS = 2.2e-9  # one output of one panel over one step
-
-FillCodes = Callable[[slice, slice, Array], None]
-"""Given outputs and the map's columns (whole steps), fills an array of codes."""
+_STEP_SECONDS = 3e-9  # one output of one panel over one step
 
 
-def _readable(block: Array, dtype: np.dtype[np.floating]) -> Array:
-    """Return the block in a form that the kernel reads by vectors, copying only if it must."""
-    down, across = block.strides
-    in_order = (across == dtype.itemsize and down > 0) or (down == dtype.itemsize and across > 0)
-    if block.dtype == dtype and in_order and block.flags.aligned:
-        return block
-    return block.astype(dtype)
+class Alphabet(NamedTuple):
+    """A family's entries, as the look-up sees them."""
+
+    group: int  # columns per table
+    size: float  # of a non-zero entry
+    stream: int
+    rows_per_block: int
+    fill_codes: Callable[..., None]
+    code_view: type
+
+
+SIGNS = Alphabet(
+    lookup.SIGN_GROUP, 1, streams.RADEMACHER, signs.ROWS_PER_BLOCK, signs.fill_codes, np.uint8
+)
+TERNARY = Alphabet(
+    lookup.TERNARY_GROUP,
+    math.sqrt(3),
+    streams.ACHLIOPTAS,
+    ternary.ROWS_PER_BLOCK,
+    ternary.fill_ternary_codes,
+    np.uint32,
+)
+
+
+def _codes(spec: Spec, alphabet: Alphabet, outputs: slice, columns: slice) -> Array:
+    def draw() -> Array:
+        width = lookup.TABLES * alphabet.group
+        steps, runs = ceil_div(length(columns), width), ceil_div(length(outputs), lookup.RUN)
+        codes = np.empty((steps, runs, lookup.TABLES, lookup.RUN), np.uint8)
+        alphabet.fill_codes(
+            spec.seed,
+            alphabet.stream,
+            outputs.start // alphabet.rows_per_block,
+            indices(slice(columns.start, columns.start + steps * width)),
+            philox.scratch_words(),
+            codes.view(alphabet.code_view),
+        )
+        return codes
+
+    if spec.d * spec.k > alphabet.group * cache.SMALL_MAP:
+        return draw()
+    key = (spec.seed, alphabet.stream, outputs.start, outputs.stop, columns.start, columns.stop)
+    return cache.cached(key, draw)
 
 
 def apply_dense(
-    spec: Spec, fill_codes: FillCodes, x: Array, offset: int, out: Array, workers: Workers
+    spec: Spec, alphabet: Alphabet, x: Array, offset: int, out: Array, workers: Workers
 ) -> None:
-    (n, d), dtype = x.shape, out.dtype
-    lanes, width = LINE_BYTES // dtype.itemsize, lookup.TABLES * lookup.GROUP
-    singly = n <= FEW_ROWS and dtype == FLOAT32
-    panels = n / (FEW_ROWS + 1) if singly else ceil_div(n, lanes)
-    threads = workers.count(panels * (d + width) / width * spec.k * _STEP_SECONDS)
-    # Drawing codes costs as much as 6 rows, and building tables as much as 150 outputs.
-    longest = max(1024, (1 << 22) // d)
-    cells = grid(Axis(n, lanes, longest, 6), Axis(spec.k, ALIGNMENT, MOST_OUTPUTS, 150), threads)
+    (n, d), dtype, scale = x.shape, out.dtype, spec.scale * alphabet.size
+    singly = n <= FEW_ROWS and dtype == FLOAT32 and alphabet is SIGNS
+    if singly and d <= SLAB and spec.k <= MOST_OUTPUTS and not workers.watched:
+        # One short call, where cutting the work up would take as long as doing it.
+        codes = _codes(spec, alphabet, slice(0, spec.k), slice(offset, offset + d))
+        scratch = np.empty(lookup.scratch_lines(spec.k) * 2, dtype)
+        return lookup.project_singly(readable(x, dtype), codes, scale, False, scratch, out)
 
-    def codes_of(outputs: slice, columns: slice, space: Array | None) -> Array:
-        steps, runs = ceil_div(length(columns), width), ceil_div(length(outputs), lookup.RUN)
-        shape = (steps, runs, lookup.TABLES, lookup.RUN)
-        codes = np.empty(shape, np.uint8) if space is None else space[:steps]
-        fill_codes(outputs, slice(columns.start, columns.start + steps * width), codes)
-        return codes
+    lanes = panels.rows_per_panel(dtype)
+    passes = n / (FEW_ROWS + 1) if singly else ceil_div(n, lanes)
+    steps = ceil_div(d, lookup.TABLES * alphabet.group)
+    threads = workers.count(passes * (steps + 1) * (spec.k + 150) * _STEP_SECONDS)
+    # Drawing codes costs as much as 8 rows, and building tables as much as 150 outputs.
+    longest = max(2048, (1 << 22) // d)
+    cells = grid(Axis(n, lanes, longest, 8), Axis(spec.k, ALIGNMENT, MOST_OUTPUTS, 150), threads)
 
     def task(rows: slice, outputs: slice) -> Task:
-        scratch, codes = aligned(lookup.scratch_lines(length(outputs)) * lanes, dtype), None
-        for slab in blocks(d, SLAB_STEPS * width):
-            columns = shifted(slab, offset)
-            if spec.d * spec.k <= 4 * cache.SMALL_MAP:
-                key = (spec, "codes", outputs.start, outputs.stop, columns.start, columns.stop)
-                codes = cache.cached(key, lambda: codes_of(outputs, columns, None))  # noqa: B023
-            else:
-                codes = codes_of(outputs, columns, codes)
-            at_once = lanes * ceil_div(1 << 15, length(slab))  # converted rows stay in cache
-            for part in blocks(rows.stop, at_once, rows.start):
-                block, add = _readable(x[part, slab], dtype), slab.start > 0
+        scratch = aligned(lookup.scratch_lines(length(outputs)) * lanes, dtype)
+        for slab in blocks(d, SLAB):
+            codes, add = _codes(spec, alphabet, outputs, shifted(slab, offset)), slab.start > 0
+            for part, block in panel_blocks(x, rows, slab, dtype):
+                target = out[part, outputs]
                 if singly:
-                    lookup.project_singly(
-                        block, codes, spec.scale, add, scratch, out[part, outputs]
-                    )
+                    lookup.project_singly(block, codes, scale, add, scratch, target)
                 else:
                     words = codes.view(np.int64)
-                    lookup.project_panels(
-                        block, words, spec.scale, add, scratch, out[part, outputs]
-                    )
+                    lookup.project_panels(block, words, alphabet.group, scale, add, scratch, target)
                 yield block.size / x.size * length(outputs) / spec.k
 
-    workers.run((task(*cell) for cell in cells), min(threads, len(cells)))
+    return workers.run((task(*cell) for cell in cells), min(threads, len(cells)))

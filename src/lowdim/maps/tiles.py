@@ -32,6 +32,26 @@ class Entries:
     def of(cls, matrix: Array) -> "Entries":
         return cls(lambda rows, columns: matrix[rows][:, columns], 8, matrix)
 
+    @classmethod
+    def drawn(
+        cls,
+        fill: Callable[..., None],
+        rows_per_block: int,
+        seed: int,
+        stream: int,
+        dtype: np.dtype[Any],
+        cost: float,
+    ) -> "Entries":
+        """Tiles from a kernel that fills rows from a first Philox block on."""
+        from lowdim.kernels.cpu.philox import scratch_words
+
+        def draw(rows: slice, columns: Array) -> Array:
+            tile = np.empty((round_up(length(rows), 4), len(columns)), dtype)  # normals come in 4s
+            fill(seed, stream, rows.start // rows_per_block, columns, scratch_words(), tile)
+            return tile[: length(rows)]
+
+        return cls(draw, cost)
+
     def span(self, spec: Spec, dtype: np.dtype[Any], rows: slice, columns: slice) -> Array:
         """Return the tile of adjacent columns."""
         if self.stored is not None:

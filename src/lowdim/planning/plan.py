@@ -33,6 +33,8 @@ class Plan:
         The bound on the chance that any pair fails.
     scale : float
         What the map's unit-variance entries are multiplied by.
+    sparsity : int or None
+        The non-zeros in each column, for the sparse family.
     output_bytes : int
         The size of the projected points.
     notes : tuple of str
@@ -50,6 +52,7 @@ class Plan:
     pairs: int
     squared: bool
     scale: float
+    sparsity: int | None
     output_bytes: int
     notes: tuple[str, ...]
     _problem: Problem = field(repr=False)
@@ -61,12 +64,21 @@ class Plan:
 
     def projection(self, seed: int = 0) -> Projection:
         """Draw the planned map."""
-        return Projection(self.d, self.k, self.family, seed, scale=self.scale)
+        return Projection(
+            self.d, self.k, self.family, seed, scale=self.scale, sparsity=self.sparsity
+        )
 
     def guarantee(self) -> str:
         """What the plan promises, in a sentence or two."""
+        if not BOUNDS[self.family].proves:
+            estimate = "no eps below 1" if self.eps is None else f"eps = {self.eps:.4g}"
+            met = self._design.failure <= self._problem.budget or self.eps is None
+            return (
+                f"Not proven: the {self.family} family has no usable theorem. At this k, the "
+                f"rotation that it imitates {'gives' if met else 'does not give'} {estimate}."
+            )
         if self.eps is None:
-            return f"Not proven: k = {self.k:,} is too small for any eps below 1."
+            return f"Not proven: the bound gives no eps below 1 at k = {self.k:,}."
         if not self.proven:
             return f"Not proven: the bound does not give eps = {self.eps:.4g} at k = {self.k:,}."
         eps = squared_eps(self.eps, self.squared)
@@ -86,6 +98,7 @@ class Plan:
     def explain(self) -> str:
         """Walk the proof, step by step, with this plan's numbers."""
         design = self._design
+        total = min(1.0, self.pairs * design.failure)
         steps = [
             f"One vector. The map is A = R / sqrt(c), where R is {self.k:,} x {self.d:,} with "
             f"entries of variance 1, and c = {design.divisor:,.6g}. It is linear, so a pair "
@@ -94,8 +107,8 @@ class Plan:
             + ("" if self.squared else " That is 2e - e^2, for an error e in plain distances."),
             *BOUNDS[self.family].steps(self._problem, design),
             f"Union bound. Each of the {self.pairs:,} pairs fails with probability at most "
-            f"{design.failure:.3g}, so any of them with at most {self.failure:.3g}. That is "
-            f"{'within' if self.proven else 'more than'} delta = {self.delta:g}.",
+            f"{design.failure:.3g}, so any of them with at most {total:.3g}. That is "
+            f"{'within' if design.failure <= self._problem.budget else 'more than'} delta = {self.delta:g}.",
             self._comparison(),
         ]
         paragraphs = [

@@ -78,6 +78,7 @@ class Workers:
         self, threads: int | None = None, progress: Progress | None = None, stage: str = ""
     ) -> None:
         self._threads, self._progress, self._stage = threads, progress, stage
+        self.watched = progress is not None
 
     def count(self, seconds: float) -> int:
         """How many threads are worth waking for about this much work."""

@@ -98,6 +98,11 @@ def inlined(function: Function) -> Function:
     return cast("Function", register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
+def shared(function: Function) -> Function:
+    """Make `function` callable from kernels, without a copy of its code at each call."""
+    return cast("Function", register_jitable(**_OPTIONS)(function))
+
+
 def aligned(size: int, dtype: DTypeLike) -> NDArray[Any]:
     """Return scratch space that starts on a cache line."""
     length = size * np.dtype(dtype).itemsize

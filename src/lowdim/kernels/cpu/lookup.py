@@ -1,7 +1,8 @@
-"""Dense rows times a matrix of signs, by table look-up.
+"""Dense rows times a matrix of signs, or of signs and zeros, by table look-up.
 
 Six input columns have only 64 signed sums. Tabulated for a panel of rows that fills a cache line
-(16 of float32), one vector load and add replaces six multiply-adds.
+(16 of float32), one vector load and add replaces six multiply-adds. With zeros too, four columns
+have 81 sums.
 
 A *code* is one byte: the table entry that one output takes from one group of columns. Codes are
 laid out as (step, run of 32 outputs, table, output in the run).
@@ -12,66 +13,24 @@ from typing import Any
 import numpy as np
 
 from lowdim.kernels.cpu.jit import In, Out, StridedIn, StridedOut, inlined, kernel
+from lowdim.kernels.cpu.panels import STAGED, deliver, fetch_ahead, stage
 from lowdim.kernels.cpu.simd import (
     line_lanes,
     load8,
     load_line,
-    load_transposed,
     multiply_add,
     pick,
-    prefetch,
     store,
 )
 
 TABLES = 6  # per pass over the sums: 24 KiB, which leaves room in a 32 KiB L1
-GROUP = 6  # columns per table; 7 wins only above 4,096 outputs, 5 only below 512
-ENTRIES = 1 << GROUP
+SIGN_GROUP = 6  # columns per table; 7 wins only above 4,096 outputs, 5 only below 512
+TERNARY_GROUP = 4
+ENTRIES = 3**TERNARY_GROUP  # the room for each table
 RUN = 32  # outputs per Philox word
-STAGED = 4 * TABLES * GROUP  # columns transposed at once: whole steps and whole vectors
 
 # Row c, lane e: the sign of column c in entry e of a half table.
 _HALF_SIGNS = ((np.arange(8) >> np.arange(3)[:, None] & 1) * 2 - 1).astype(np.float32)
-
-
-@inlined
-def _stage(x: StridedIn, top: int, left: int, staged: Out) -> None:
-    """Copy a panel of `x` so that each column is one line. Beyond `x` it holds zeros."""
-    lanes = line_lanes(staged)
-    rows, columns = min(lanes, x.shape[0] - top), min(STAGED, x.shape[1] - left)
-    down, across = x.strides[0] // x.itemsize, x.strides[1] // x.itemsize
-    done_rows = done_columns = 0
-    if rows < lanes or columns < STAGED:
-        for i in range(STAGED * lanes):
-            staged[i] = 0
-    if across == 1:
-        done_rows, done_columns = rows & ~7, columns & ~7
-        for r in range(0, done_rows, 8):
-            for c in range(0, done_columns, 8):
-                block = load_transposed(x, (top + r) * down + left + c, down)
-                for i in range(8):
-                    store(staged, (c + i) * lanes + r, block[i])
-    elif down == 1 and rows == lanes:
-        done_rows, done_columns = rows, columns
-        for c in range(columns):
-            store(staged, c * lanes, load_line(x, (left + c) * across + top))
-    for r in range(rows):
-        for c in range(done_columns if r < done_rows else 0, columns):
-            staged[np.uintp(c * lanes + r)] = x[np.uintp(top + r), np.uintp(left + c)]
-
-
-@inlined
-def _fetch_ahead(x: StridedIn, top: int, left: int, lanes: int) -> None:
-    """Start loading the columns of a later step: too many streams for the hardware to spot."""
-    down, across = x.strides[0] // x.itemsize, x.strides[1] // x.itemsize
-    if left >= x.shape[1]:
-        top, left = top + lanes, left - x.shape[1]
-    if across == 1:
-        for r in range(top, top + lanes):
-            for c in range(left, left + TABLES * GROUP, lanes):
-                prefetch(x, r * down + c)
-    else:
-        for c in range(left, left + TABLES * GROUP):
-            prefetch(x, c * across + top + lanes - 1)
 
 
 @inlined
@@ -95,6 +54,24 @@ def _tabulate_signs(staged: Out, first: int, tables: Out, table: int) -> None:
     for i in range(8):
         for j in range(8):
             store(tables, (table * ENTRIES + i * 8 + j) * lanes, low[j] + high[i])
+
+
+@inlined
+def _ternary_sums(staged: Out, column: int) -> tuple[Any, ...]:
+    """The nine sums of two columns, with the weights -1, 0, 1 as digits, first column lowest."""
+    lanes = line_lanes(staged)
+    a, b = load_line(staged, column * lanes), load_line(staged, (column + 1) * lanes)
+    no_a, no_b = a - a, b - b  # not a constant: a NaN must reach the output
+    return a * -1 - b, no_a - b, a - b, no_b - a, no_a + no_b, a + no_b, b - a, no_a + b, a + b
+
+
+@inlined
+def _tabulate_ternary(staged: Out, first: int, tables: Out, table: int) -> None:
+    lanes = line_lanes(tables)
+    low, high = _ternary_sums(staged, first), _ternary_sums(staged, first + 2)
+    for i in range(9):
+        for j in range(9):
+            store(tables, (table * ENTRIES + i * 9 + j) * lanes, low[j] + high[i])
 
 
 @inlined
@@ -124,29 +101,12 @@ def _add_entries(codes: In, step: int, tables: Out, sums: Out) -> None:
         _add_one(words, 7, tables, sums, first)
 
 
-@inlined
-def _deliver(sums: Out, scale: Any, add: bool, out: StridedOut, top: int) -> None:
-    """Write the scaled sums to a panel of `out`, whose rows are contiguous, or add them to it."""
-    lanes = line_lanes(sums)
-    rows, k, down = min(lanes, len(out) - top), out.shape[1], out.strides[0] // out.itemsize
-    for r in range(0, rows & ~7, 8):
-        for j in range(0, k & ~7, 8):
-            block = load_transposed(sums, j * lanes + r, lanes)
-            for i in range(8):
-                at = (top + r + i) * down + j
-                store(out, at, load8(out, at) + block[i] * scale if add else block[i] * scale)
-    for r in range(rows):
-        for j in range(k & ~7 if r < rows & ~7 else 0, k):
-            value = sums[np.uintp(j * lanes + r)] * scale
-            out[top + r, j] = out[top + r, j] + value if add else value
-
-
 @kernel
 def project_panels(
-    x: StridedIn, codes: In, scale: float, add: bool, scratch: Out, out: StridedOut
+    x: StridedIn, codes: In, group: int, scale: float, add: bool, scratch: Out, out: StridedOut
 ) -> None:
     """Multiply `x` by the coded matrix. `codes` is viewed as int64."""
-    lanes, width = line_lanes(scratch), TABLES * GROUP
+    lanes, width = line_lanes(scratch), TABLES * group
     tables, staged = scratch, scratch[TABLES * ENTRIES * lanes :]
     sums = staged[STAGED * lanes :]
     for top in range(0, len(x), lanes):
@@ -155,12 +115,15 @@ def project_panels(
         for step in range(len(codes)):
             first = step * width % STAGED
             if first == 0:
-                _stage(x, top, step * width, staged)
-            _fetch_ahead(x, top, step * width + STAGED, lanes)
+                stage(x, top, step * width, staged)
+            fetch_ahead(x, top, step * width + STAGED, width, lanes)
             for table in range(TABLES):
-                _tabulate_signs(staged, first + table * GROUP, tables, table)
+                if group == SIGN_GROUP:
+                    _tabulate_signs(staged, first + table * group, tables, table)
+                else:
+                    _tabulate_ternary(staged, first + table * group, tables, table)
             _add_entries(codes, step, tables, sums)
-        _deliver(sums, out.dtype.type(scale), add, out, top)
+        deliver(sums, out.dtype.type(scale), add, out, top)
 
 
 def scratch_lines(outputs: int) -> int:
@@ -191,7 +154,7 @@ def project_singly(
     Here the lanes are outputs, and a half table is one register. The sums are formed in the same
     order, so a row gets the same bits from both kernels.
     """
-    width, factor = TABLES * GROUP, np.float32(scale)
+    width, factor = TABLES * SIGN_GROUP, np.float32(scale)
     halves, values, sums = scratch, scratch[128:], scratch[256:]
     for row in range(len(x)):
         for j in range(codes.shape[1] * RUN):

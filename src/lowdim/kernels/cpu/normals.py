@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from lowdim.kernels.cpu.jit import In, Out, Seed, inlined, kernel
-from lowdim.kernels.cpu.philox import draw_block
+from lowdim.kernels.cpu.philox import COLUMNS_AT_ONCE, draw_block
 from lowdim.kernels.cpu.simd import float_bits, float_from_bits
 
 ROWS_PER_BLOCK = 4
-COLUMNS_AT_ONCE = 512  # their words stay in L1
+
 
 _ATANH = tuple(1 / (2 * i + 1) for i in reversed(range(10)))
 _SINE = tuple((-1) ** i / math.factorial(2 * i + 1) for i in reversed(range(8)))
@@ -54,7 +54,7 @@ def _direction(word: Any) -> tuple[float, float]:
 def fill_normals(
     seed: Seed, stream: int, first_block: int, columns: In, words: Out, out: Out
 ) -> None:
-    """Fill `out`, whose rows are whole blocks. `words` is (4, COLUMNS_AT_ONCE) scratch."""
+    """Fill `out`, whose rows are whole blocks."""
     for block in range(len(out) // ROWS_PER_BLOCK):
         for left in range(0, len(columns), COLUMNS_AT_ONCE):
             some = columns[left : left + COLUMNS_AT_ONCE]

@@ -6,7 +6,13 @@ import numpy as np
 
 from lowdim.kernels.cpu.jit import In, Out, Seed, inlined, kernel
 
+COLUMNS_AT_ONCE = 288  # whole look-up steps; long enough to vectorise, short enough for L1
 _U32, _U64 = np.uint32, np.uint64
+
+
+def scratch_words(*blocks: int) -> Out:
+    """Room for the words of COLUMNS_AT_ONCE columns, which kernels that draw take as `words`."""
+    return np.empty((*blocks, 4, COLUMNS_AT_ONCE), np.uint32)
 
 
 @inlined

@@ -1,21 +1,33 @@
 """The Rademacher family's signs, 128 to a Philox call: as entries, as codes, and on the fly."""
 
+import functools
+from typing import Any
+
 import numpy as np
 
-from lowdim.kernels.cpu.jit import In, Out, Seed, StridedOut, inlined, kernel
-from lowdim.kernels.cpu.lookup import GROUP, RUN, TABLES
-from lowdim.kernels.cpu.philox import draw_block
+from lowdim.kernels.cpu.jit import In, Out, Seed, StridedOut, aligned, inlined, kernel
+from lowdim.kernels.cpu.lookup import RUN, SIGN_GROUP, TABLES
+from lowdim.kernels.cpu.philox import COLUMNS_AT_ONCE, draw_block
 from lowdim.kernels.cpu.simd import load8, multiply_add, spread_bits, store, zero_like
 
 ROWS_PER_BLOCK = 128
-COLUMNS_AT_ONCE = 8 * TABLES * GROUP  # whole steps, and long enough for Philox to vectorise
+
+
+@functools.lru_cache(64)
+def byte_signs(dtype: np.dtype[Any], size: float = 1.0) -> In:
+    """For each byte, its eight signs times `size`."""
+    table = aligned(256 * 8, dtype)
+    table[:] = np.where(
+        np.unpackbits(np.arange(256, dtype=np.uint8), bitorder="little"), size, -size
+    )
+    return table
 
 
 @kernel
 def fill_signs(
     seed: Seed, stream: int, first_block: int, columns: In, words: Out, out: Out
 ) -> None:
-    """Fill `out` with +1 and -1. `words` is (4, COLUMNS_AT_ONCE) scratch."""
+    """Fill `out` with +1 and -1."""
     for top in range(0, len(out), ROWS_PER_BLOCK):
         for left in range(0, len(columns), COLUMNS_AT_ONCE):
             some = columns[left : left + COLUMNS_AT_ONCE]
@@ -32,7 +44,7 @@ def fill_codes(
     seed: Seed, stream: int, first_block: int, columns: In, words: Out, codes: Out
 ) -> None:
     """Fill the look-up `codes` of `columns`, which are whole steps."""
-    width, runs = TABLES * GROUP, codes.shape[1]
+    width, runs = TABLES * SIGN_GROUP, codes.shape[1]
     for left in range(0, len(columns), COLUMNS_AT_ONCE):
         some = columns[left : left + COLUMNS_AT_ONCE]
         for run in range(runs):
@@ -41,9 +53,9 @@ def fill_codes(
             source = words[run % 4]
             for step in range(len(some) // width):
                 for table in range(TABLES):
-                    last = step * width + table * GROUP + GROUP - 1
+                    last = step * width + table * SIGN_GROUP + SIGN_GROUP - 1
                     code = spread_bits(source[np.uintp(last)])
-                    for back in range(1, GROUP):
+                    for back in range(1, SIGN_GROUP):
                         code = code + code + spread_bits(source[np.uintp(last - back)])
                     at = ((left // width + step) * runs + run) * TABLES + table
                     store(codes, at * RUN, code)

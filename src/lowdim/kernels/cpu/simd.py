@@ -178,6 +178,22 @@ def load_transposed(_: Any, array: Any, at: Any, stride: Any) -> Any:
 
 
 @intrinsic
+def butterfly_lanes(_: Any, vector: Any) -> Any:
+    """The Walsh-Hadamard transform of one vector's eight lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (value,) = arguments
+        for step in (1, 2, 4):
+            signs = value.type([-1.0 if lane & step else 1.0 for lane in range(8)])
+            partners = _shuffle(builder, value, value, [lane ^ step for lane in range(8)])
+            signed = builder.fmul(value, signs, flags=["contract"])
+            value = builder.fadd(signed, partners, flags=["contract"])
+        return value
+
+    return vector(vector), emit
+
+
+@intrinsic
 def spread_bits(_: Any, word: Any) -> Any:
     """The 32 bits of a word as 32 bytes of 0 or 1, lowest bit first."""
     kind = Vector(types.uint8, 32)

@@ -1,0 +1,44 @@
+"""Handing kernels the input a piece at a time, in the form that they read fastest."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from lowdim.inputs.points import Array, Csr
+from lowdim.runtime.blocks import blocks, length, round_up
+
+ROW_WORK = 4  # a sparse row costs as much as this many non-zeros, even if it has none
+_MOST_NON_ZEROS = 1 << 18  # in a piece
+
+
+def readable(block: Array, dtype: np.dtype[Any]) -> Array:
+    """Return the block in C or Fortran order and in `dtype`, copying only if it must."""
+    in_order = dtype.itemsize in block.strides and min(block.strides) >= 0
+    return (
+        block if block.dtype == dtype and in_order and block.flags.aligned else block.astype(dtype)
+    )
+
+
+def panel_blocks(
+    x: Array, rows: slice, columns: slice, dtype: np.dtype[Any]
+) -> Iterator[tuple[slice, Array]]:
+    """Yield whole panels of rows, few enough that converted ones stay in cache."""
+    for part in blocks(rows.stop, round_up((1 << 18) // length(columns) + 1, 16), rows.start):
+        yield part, readable(x[part, columns], dtype)
+
+
+def csr_row_blocks(x: Csr, parts: int) -> list[slice]:
+    """Cut the rows into blocks of equal work: `parts` of them, or more if they would be long."""
+    work = x.indptr + ROW_WORK * np.arange(len(x.indptr))
+    cuts = np.linspace(0, work[-1], max(parts, work[-1] // _MOST_NON_ZEROS) + 1)
+    return list(itertools.starmap(slice, itertools.pairwise(np.unique(work.searchsorted(cuts)))))
+
+
+def csr_piece(x: Csr, rows: slice, offset: int, dtype: np.dtype[Any]) -> tuple[Array, Array, Array]:
+    """Return some rows' indptr, the map's columns for their non-zeros, and their values."""
+    indptr = x.indptr[rows.start : rows.stop + 1].astype(np.int64)
+    stored = slice(indptr[0], indptr[-1])
+    columns = np.add(x.indices[stored], offset, dtype=np.int64)
+    return indptr - indptr[0], columns, np.require(x.data[stored], dtype, ["C", "A"])
