@@ -22,6 +22,7 @@ from lowdim.inputs.points import (
     require_finite,
     working_dtype,
 )
+from lowdim.inputs.sparse import squeeze_columns
 from lowdim.kernels.cpu import distances
 from lowdim.runtime.blocks import blocks, length, row_blocks
 from lowdim.runtime.threads import Workers
@@ -174,8 +175,8 @@ class SparseRows(Rows):
     def __init__(self, points: Csr, name: str) -> None:
         values = points.data.astype(np.float64)
         super().__init__(points, name, float(np.abs(values).max(initial=0)))
-        _, columns, uses = np.unique(points.indices, return_inverse=True, return_counts=True)
-        self._indptr, self._columns = points.indptr.astype(np.int64), columns.astype(np.int64)
+        self._indptr, self._columns = points.indptr.astype(np.int64), squeeze_columns(points)[1]
+        uses = np.bincount(self._columns)
         self._values, self._used = self._rescaled(values), max(1, len(uses))
         # A scattered multiply-add costs about a hundred of BLAS's.
         self.width = (100 * float(np.square(uses / self.n).sum())) + points.nnz / self.n

@@ -52,8 +52,9 @@ def check_shape(shape: tuple[int, ...], name: str) -> None:
 
 def as_points_or_vector(data: Any, name: str = "X") -> tuple[Points, bool]:
     """Return `data` as rows, without copying a dense array, and whether it was one vector."""
-    points = containers.values_of(data, name)
-    is_sparse = sparse.issparse(points)
+    plain = type(data) is np.ndarray  # the usual case skips the questions below
+    points = data if plain else containers.values_of(data, name)
+    is_sparse = not plain and sparse.issparse(points)
     if not is_sparse:
         points = _as_array(points, name)
     if points.dtype.kind == "c":

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 
@@ -30,3 +31,13 @@ def as_csr(matrix: Any, name: str) -> Any:
         rows = rows.copy()
         rows.sum_duplicates()
     return rows
+
+
+def squeeze_columns(rows: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Return the columns that CSR rows use, and each non-zero's position among those."""
+    if rows.shape[1] > 8 * rows.nnz:
+        used, positions = np.unique(rows.indices, return_inverse=True)
+        return used.astype(np.int64), positions
+    present = np.zeros(rows.shape[1], bool)  # linear time, where sorting is not
+    present[rows.indices] = True
+    return np.flatnonzero(present), (present.cumsum() - 1)[rows.indices]

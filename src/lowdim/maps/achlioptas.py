@@ -12,8 +12,6 @@ from lowdim.maps.spec import Spec
 from lowdim.maps.tiles import Entries
 from lowdim.runtime.threads import Workers
 
-LEAST_LOOKUP_K = 96  # below this, building a table of 81 costs more than BLAS's whole product
-
 
 class Achlioptas(Family):
     name = "achlioptas"
@@ -25,10 +23,9 @@ class Achlioptas(Family):
         return Entries.drawn(fill_ternary, ROWS_PER_BLOCK, spec.seed, streams.ACHLIOPTAS, dtype, 30)
 
     def apply_dense(self, spec: Spec, x: Array, offset: int, out: Array, workers: Workers) -> None:
-        from lowdim.kernels.cpu import jit
-        from lowdim.maps import lookup
+        import lowdim.maps.lookup as lookup
 
-        if spec.k >= LEAST_LOOKUP_K and jit.matches_blas_vectors():
+        if lookup.beats_blas(lookup.TERNARY, spec.k):
             lookup.apply_dense(spec, lookup.TERNARY, x, offset, out, workers)
         else:
             super().apply_dense(spec, x, offset, out, workers)

@@ -53,7 +53,7 @@ def _kept(seed: int, size: int, k: int) -> Array:
         draws = _words(seed, streams.HADAMARD_ROWS, 1, count)[0].view(np.uint64) % np.uint64(size)
         firsts = np.unique(draws, return_index=True)[1]
         if len(firsts) >= k:
-            return draws[np.sort(firsts)[:k]].astype(np.int64)
+            return np.asarray(draws[np.sort(firsts)[:k]], np.int64)
         count *= 2
 
 

@@ -7,8 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowdim.inputs.points import FLOAT32, Array
-from lowdim.kernels.cpu import lookup, panels, philox, signs, ternary
-from lowdim.kernels.cpu.jit import aligned
+from lowdim.kernels.cpu import jit, lookup, panels, philox, signs, ternary
 from lowdim.maps import cache, streams
 from lowdim.maps.pieces import panel_blocks, readable
 from lowdim.maps.spec import Spec
@@ -20,7 +19,7 @@ from lowdim.runtime.threads import Task, Workers
 # The output's bits depend on this number, so it must not depend on rows or threads.
 SLAB = 4608
 MOST_OUTPUTS = 4096  # their sums take 256 KiB, inside L2
-FEW_ROWS = 3  # up to here, one row at a time beats a mostly empty panel
+FEW_ROWS = 4  # up to here, one row at a time beats a mostly empty panel
 _STEP_SECONDS = 3e-9  # one output of one panel over one step
 
 
@@ -33,10 +32,11 @@ class Alphabet(NamedTuple):
     rows_per_block: int
     fill_codes: Callable[..., None]
     code_view: type
+    least_k: int  # below this, building the tables costs more than BLAS's whole product
 
 
 SIGNS = Alphabet(
-    lookup.SIGN_GROUP, 1, streams.RADEMACHER, signs.ROWS_PER_BLOCK, signs.fill_codes, np.uint8
+    lookup.SIGN_GROUP, 1, streams.RADEMACHER, signs.ROWS_PER_BLOCK, signs.fill_codes, np.uint8, 32
 )
 TERNARY = Alphabet(
     lookup.TERNARY_GROUP,
@@ -45,7 +45,12 @@ TERNARY = Alphabet(
     ternary.ROWS_PER_BLOCK,
     ternary.fill_ternary_codes,
     np.uint32,
+    96,
 )
+
+
+def beats_blas(alphabet: Alphabet, k: int) -> bool:
+    return k >= alphabet.least_k and jit.matches_blas_vectors()
 
 
 def _codes(spec: Spec, alphabet: Alphabet, outputs: slice, columns: slice) -> Array:
@@ -73,11 +78,11 @@ def apply_dense(
     spec: Spec, alphabet: Alphabet, x: Array, offset: int, out: Array, workers: Workers
 ) -> None:
     (n, d), dtype, scale = x.shape, out.dtype, spec.scale * alphabet.size
-    singly = n <= FEW_ROWS and dtype == FLOAT32 and alphabet is SIGNS
+    singly = n <= FEW_ROWS and dtype == FLOAT32 and alphabet is SIGNS and jit.has_avx2()
     if singly and d <= SLAB and spec.k <= MOST_OUTPUTS and not workers.watched:
         # One short call, where cutting the work up would take as long as doing it.
         codes = _codes(spec, alphabet, slice(0, spec.k), slice(offset, offset + d))
-        scratch = np.empty(lookup.scratch_lines(spec.k) * 2, dtype)
+        scratch = np.empty(lookup.scratch_lines(spec.k), dtype)
         return lookup.project_singly(readable(x, dtype), codes, scale, False, scratch, out)
 
     lanes = panels.rows_per_panel(dtype)
@@ -89,7 +94,7 @@ def apply_dense(
     cells = grid(Axis(n, lanes, longest, 8), Axis(spec.k, ALIGNMENT, MOST_OUTPUTS, 150), threads)
 
     def task(rows: slice, outputs: slice) -> Task:
-        scratch = aligned(lookup.scratch_lines(length(outputs)) * lanes, dtype)
+        scratch = jit.aligned(lookup.scratch_lines(length(outputs)) * lanes, dtype)
         for slab in blocks(d, SLAB):
             codes, add = _codes(spec, alphabet, outputs, shifted(slab, offset)), slab.start > 0
             for part, block in panel_blocks(x, rows, slab, dtype):

@@ -29,7 +29,7 @@ def _gram_schmidt(rows: Array, workers: Workers) -> None:
     """
     k, d = rows.shape
     seconds, bands = k * k * d * tiles.BLAS_SECONDS, blocks(k, _BAND)[::-1]
-    gram = np.zeros((k, k))
+    gram = np.zeros((k, k), rows.dtype)
 
     def fill_gram(band: slice) -> None:
         np.matmul(rows[band], rows[: band.stop].T, out=gram[band, : band.stop])
@@ -39,18 +39,22 @@ def _gram_schmidt(rows: Array, workers: Workers) -> None:
             rows[band, columns] = inverse[band, : band.stop] @ rows[: band.stop, columns]
 
     workers.each(fill_gram, bands, seconds)
-    inverse = _invert_lower(np.linalg.cholesky(gram))
+    inverse = _inverse_factor(gram)
     workers.each(transform, blocks(d, 512), seconds)
 
 
-def _invert_lower(lower: Array) -> Array:
-    """By halves: NumPy has no triangular inverse, and SciPy's would wake a second BLAS."""
-    if len(lower) <= 64:
-        return np.tril(np.linalg.inv(lower))
-    half, inverse = len(lower) // 2, np.zeros_like(lower)
-    top = inverse[:half, :half] = _invert_lower(lower[:half, :half])
-    bottom = inverse[half:, half:] = _invert_lower(lower[half:, half:])
-    inverse[half:, :half] = -(bottom @ lower[half:, :half] @ top)
+def _inverse_factor(gram: Array) -> Array:
+    """Return the inverse of the Cholesky factor, reading only the lower triangle of `gram`.
+
+    By halves, as NumPy has no triangular inverse and SciPy's would wake a second BLAS.
+    """
+    if len(gram) <= 64:
+        return np.tril(np.linalg.inv(np.linalg.cholesky(gram)))
+    half, inverse = len(gram) // 2, np.zeros_like(gram)
+    top = inverse[:half, :half] = _inverse_factor(gram[:half, :half])
+    below = gram[half:, :half] @ top.T
+    bottom = inverse[half:, half:] = _inverse_factor(gram[half:, half:] - below @ below.T)
+    inverse[half:, :half] = -(bottom @ (below @ top))
     return inverse
 
 
@@ -60,8 +64,11 @@ def _draw(spec: Spec, dtype: np.dtype[Any], workers: Workers) -> Array:
         f"an orthogonal map of {spec.k:,} x {spec.d:,}",
         "use a larger eps or a smaller k, or the rademacher family, which stores nothing",
     )
-    rows = np.empty((spec.k, spec.d))
-    normals = normal_entries(spec.seed, streams.ORTHOGONAL, FLOAT64)
+    # A large matrix at most half as high as wide has a condition number near 6 or below, so
+    # float32 loses only a few roundings.
+    well_conditioned = spec.k <= spec.d / 2 and spec.d >= 1024
+    rows = np.empty((spec.k, spec.d), dtype if well_conditioned else FLOAT64)
+    normals = normal_entries(spec.seed, streams.ORTHOGONAL, rows.dtype)
     tiles.fill_matrix(dataclasses.replace(spec, scale=1.0), normals, rows, workers)
     with serial_blas():
         for _ in range(1 if spec.k < 0.9 * spec.d else 2):

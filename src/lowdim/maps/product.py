@@ -47,7 +47,8 @@ class Product(NamedTuple):
         """NaN and infinity reach the result, which is the cheaper of the two to search."""
 
         def check(rows: slice) -> None:
-            if not np.isfinite(result[rows]).all():
+            finite = np.isfinite(result[rows])
+            if np.count_nonzero(finite) < finite.size:  # quicker than all() on short rows
                 self.explain_non_finite(x, result.dtype)
 
         if result.size <= 1 << 18:

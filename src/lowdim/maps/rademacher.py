@@ -15,7 +15,7 @@ from lowdim.maps.tiles import Entries
 from lowdim.runtime.blocks import blocks, ceil_div, length, round_up
 from lowdim.runtime.threads import Task, Workers
 
-LEAST_LOOKUP_K = 32  # below this, building a table of 64 costs more than BLAS's whole product
+
 _SPARSE_OUTPUTS = 1024  # at once: their words and sums stay near L1
 _SPARSE_SECONDS = 40e-12  # one non-zero for one output
 
@@ -30,10 +30,9 @@ class Rademacher(Family):
         return Entries.drawn(fill_signs, ROWS_PER_BLOCK, spec.seed, streams.RADEMACHER, dtype, 20)
 
     def apply_dense(self, spec: Spec, x: Array, offset: int, out: Array, workers: Workers) -> None:
-        from lowdim.kernels.cpu import jit
-        from lowdim.maps import lookup
+        import lowdim.maps.lookup as lookup
 
-        if spec.k >= LEAST_LOOKUP_K and jit.matches_blas_vectors():
+        if lookup.beats_blas(lookup.SIGNS, spec.k):
             lookup.apply_dense(spec, lookup.SIGNS, x, offset, out, workers)
         else:
             super().apply_dense(spec, x, offset, out, workers)

@@ -16,7 +16,8 @@ from lowdim.maps.tiles import Entries, indices, shifted
 from lowdim.runtime.blocks import Axis, blocks, ceil_div, grid, length, round_up
 from lowdim.runtime.threads import Task, Workers
 
-_SLAB_SLOTS = 1 << 18  # drawn at once; the output's bits depend on this number
+_SLAB = 2304  # columns whose panel stays in L2; the output's bits depend on this number
+_MOST_CALLS = 64  # in one task, which bounds its slots
 _SLOT_SECONDS = 1e-9  # one non-zero of the map, for a panel of dense rows or one sparse value
 
 
@@ -28,7 +29,8 @@ def _sparsity(spec: Spec) -> int:
 def _edges(spec: Spec) -> Array:
     """Each block's first row, and then k, up to a whole number of Philox calls."""
     sparsity = _sparsity(spec)
-    return np.minimum(np.arange(round_up(sparsity, 4) + 1), sparsity) * spec.k // sparsity
+    numbers: Array = np.minimum(np.arange(round_up(sparsity, 4) + 1), sparsity)
+    return numbers * spec.k // sparsity
 
 
 def _size(spec: Spec) -> float:
@@ -42,7 +44,7 @@ def _slots(spec: Spec, edges: Array, calls: slice, columns: Array) -> Array:
 
     slots, own = np.empty((length(calls), 4, len(columns)), np.uint32), edges[4 * calls.start :]
     fill_slots(spec.seed, streams.SPARSE, calls.start, columns, own - own[0], slots)
-    return slots
+    return slots.reshape(-1, len(columns))
 
 
 class Sparse(Family):
@@ -58,7 +60,7 @@ class Sparse(Family):
 
         def draw(rows: slice, columns: Array) -> Array:
             first, last = (edges.searchsorted([rows.start, rows.stop - 1], "right") - 1) // 4
-            slots = _slots(spec, edges, slice(first, last + 1), columns).reshape(-1, len(columns))
+            slots = _slots(spec, edges, slice(first, last + 1), columns)
             # Rows outside the tile go to a spare row at either end.
             row = (slots >> 1).astype(np.int64) + (edges[4 * first] - rows.start + 1)
             tile = np.zeros((length(rows) + 2, len(columns)), dtype)
@@ -72,23 +74,24 @@ class Sparse(Family):
 
         (n, d), lanes, edges = x.shape, panels.rows_per_panel(out.dtype), _edges(spec)
         threads = workers.count(ceil_div(n, lanes) * d * (_sparsity(spec) + 8) * _SLOT_SECONDS)
-        calls = len(edges) // 4
-        cells = grid(
-            Axis(n, lanes, max(1024, (1 << 22) // d), 16), Axis(calls, 1, calls, 2), threads
-        )
-        slab_width = round_up(min(4096, _SLAB_SLOTS // (4 * calls) + 1), panels.STAGED)
-        scale = spec.scale * _size(spec)
+        calls, scale = len(edges) // 4, spec.scale * _size(spec)
+        down = Axis(n, lanes, max(4096, (1 << 22) // d), 48)  # sorting costs as much as 48 rows
+        cells = grid(down, Axis(calls, 1, _MOST_CALLS, 2), threads)
 
         def task(rows: slice, own: slice) -> Task:
             outputs = slice(edges[4 * own.start], edges[4 * own.stop])
-            scratch = jit.aligned((panels.STAGED + length(outputs) + 1) * lanes, out.dtype)
-            for slab in blocks(d, slab_width):
-                slots, add = (
-                    _slots(spec, edges, own, indices(shifted(slab, offset))),
-                    slab.start > 0,
+            lines = length(outputs) + round_up(min(d, _SLAB), panels.STAGED)
+            scratch = jit.aligned(lines * lanes, out.dtype)
+            for slab in blocks(d, _SLAB):
+                slots = _slots(spec, edges, own, indices(shifted(slab, offset)))
+                starts, members = (
+                    np.zeros(length(outputs) + 3, np.uint32),
+                    np.empty(slots.size, np.uint16),
                 )
+                buckets.sort_by_row(slots, starts, members)
                 for part, block in panel_blocks(x, rows, slab, out.dtype):
-                    buckets.project_dense(block, slots, scale, add, scratch, out[part, outputs])
+                    add, target = slab.start > 0, out[part, outputs]
+                    buckets.project_dense(block, starts, members, scale, add, scratch, target)
                     yield block.size / x.size * length(own) / calls
 
         workers.run((task(*cell) for cell in cells), min(threads, len(cells)))

@@ -62,7 +62,7 @@ class _Multiply(torch.autograd.Function):
 
 def _rows(product: Product, x: torch.Tensor, checked: bool) -> torch.Tensor:
     # Behind a function, as torch.func would take a tuple apart in search of tensors.
-    result: torch.Tensor = _Multiply.apply(x, lambda: product, checked)
+    result: torch.Tensor = _Multiply.apply(x, lambda: product, checked)  # type: ignore[no-untyped-call]
     return result
 
 

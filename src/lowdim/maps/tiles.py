@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from lowdim.inputs.points import Array, Csr
+from lowdim.inputs.sparse import squeeze_columns
 from lowdim.maps import cache
 from lowdim.maps.spec import Spec
 from lowdim.runtime.blocks import Axis, blocks, grid, length, round_up, row_blocks
@@ -16,6 +16,7 @@ from lowdim.runtime.threads import Task, Workers, serial_blas
 ALIGNMENT = 128  # tiles start at a multiple of this row, a whole block in every family
 TILE = 1 << 22  # entries: enough for BLAS to reach its peak, 16 MB of float32
 LONGEST = 2048  # rows of a tile, and of the data multiplied by it in one step
+_IMAGES = 1 << 14  # columns held at once for sparse rows: 8 MB of float32
 BLAS_SECONDS = 25e-12  # a multiply-add; these only decide how many threads to wake
 MEMORY_SECONDS = 0.3e-9  # a value read or written
 
@@ -137,25 +138,29 @@ def apply_sparse(
     spec: Spec, entries: Entries, x: Csr, offset: int, out: Array, workers: Workers
 ) -> None:
     """Draw each column that the data uses, once."""
-    from lowdim.kernels.cpu.scatter import add_columns
+    from lowdim.kernels.cpu.scatter import RUN, add_images
 
-    used, renumbered = np.unique(x.indices, return_inverse=True)
-    used, n = used.astype(np.int64) + offset, len(out)
-    values = x.data.astype(out.dtype, copy=False)
-    narrow = sparse.csr_array((values, renumbered, x.indptr), shape=(n, max(1, len(used))))
-    threads = workers.count(spec.k * (x.nnz + n + 8 * len(used)) * MEMORY_SECONDS)
-    drawn_per_row = max(1, x.nnz) / n
-    overhead = min(n, 8 * len(used) / drawn_per_row)
-    cells = grid(Axis(n, 1, n, overhead), Axis(spec.k, ALIGNMENT, ALIGNMENT, 0), threads)
-    by_column = {top: narrow[top:end].tocsc() for top, end in {(r.start, r.stop) for r, _ in cells}}
+    used, renumbered = squeeze_columns(x)
+    used, n = used + offset, len(out)
+    values, indptr = np.require(x.data, out.dtype, ["C", "A"]), x.indptr.astype(np.int64)
+    threads = workers.count(spec.k * (x.nnz / 4 + n + 8 * len(used)) * MEMORY_SECONDS)
+    redrawing = n * min(1, 32 * len(used) / (x.nnz + n))  # its cost, in rows
+    cells = grid(Axis(n, 1, n, redrawing), Axis(spec.k, ALIGNMENT, ALIGNMENT, 0), threads)
 
     def task(rows: slice, outputs: slice) -> Task:
-        part, sums = by_column[rows.start], np.zeros((length(rows), length(outputs)), out.dtype)
-        for some in blocks(len(used), 1024):
-            images = np.ascontiguousarray(entries.draw(outputs, used[some]).T)
-            add_columns(part.indptr[some.start :], part.indices, part.data, images, sums)
+        cursors, ends, target = indptr[rows].copy(), indptr[1:][rows], out[rows, outputs]
+        width = round_up(length(outputs), RUN)
+        images, sums = (
+            np.zeros((min(len(used), _IMAGES), width), out.dtype),
+            np.empty(width, out.dtype),
+        )
+        target.fill(0)
+        for some in blocks(len(used), _IMAGES):
+            for few in blocks(length(some), 496):  # turned while in cache; no power of two
+                tile = entries.draw(outputs, used[some][few])
+                np.multiply(tile.T, spec.scale, out=images[few, : length(outputs)])
+            drawn = images[: length(some)]
+            add_images(cursors, ends, renumbered, values, some.start, drawn, sums, target)
             yield length(some) / len(used) / len(cells)
-        with np.errstate(all="ignore"):
-            np.multiply(sums, spec.scale, out=out[rows, outputs])
 
     workers.run((task(*cell) for cell in cells), min(threads, len(cells)))

@@ -35,9 +35,8 @@ def require_memory(size: int, what: str, way_out: str) -> None:
 
 def allocate(n: int, width: int, dtype: DTypeLike) -> NDArray[Any]:
     """Return an unfilled output, if it fits."""
-    require_memory(
-        n * width * np.dtype(dtype).itemsize,
-        f"an output of {n:,} x {width:,}",
-        "use a larger eps or a smaller k, or apply the map to a block at a time",
-    )
+    size = n * width * np.dtype(dtype).itemsize
+    if size >= _ALWAYS_FITS:  # spares small calls the formatting
+        way_out = "use a larger eps or a smaller k, or apply the map to a block at a time"
+        require_memory(size, f"an output of {n:,} x {width:,}", way_out)
     return np.empty((n, width), dtype)

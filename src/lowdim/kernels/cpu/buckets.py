@@ -4,12 +4,14 @@ A *slot* is twice that row, plus one for a positive sign. `edges` holds each blo
 then k; past the last block it repeats k, and such empty blocks are skipped.
 """
 
+from typing import Any
+
 import numpy as np
 
 from lowdim.kernels.cpu.jit import In, Out, Seed, StridedIn, StridedOut, inlined, kernel
-from lowdim.kernels.cpu.panels import STAGED, deliver, fetch_ahead, stage
+from lowdim.kernels.cpu.panels import STAGED, deliver, stage
 from lowdim.kernels.cpu.philox import COLUMNS_AT_ONCE, draw_block
-from lowdim.kernels.cpu.simd import line_lanes, load_line, multiply_add, store
+from lowdim.kernels.cpu.simd import line_lanes, load_line, multiply_add, store, zero_like
 
 BLOCKS_PER_CALL = 4
 _SIGNS = np.array([-1, 1], np.float32)
@@ -35,37 +37,53 @@ def fill_slots(seed: Seed, stream: int, first_call: int, columns: In, edges: In,
         _draw_slots(seed, stream, first_call + call, columns, own_edges, out[call])
 
 
+@kernel
+def sort_by_row(slots: In, starts: Out, members: Out) -> None:
+    """List each row's columns, as twice the column plus one for a positive sign.
+
+    Row r gets ``members[starts[r]:starts[r + 1]]``. `starts` comes zeroed, with room to spare.
+    """
+    for block in range(len(slots)):
+        for slot in slots[block]:
+            starts[np.uintp(slot >> 1) + np.uintp(2)] += 1
+    for row in range(1, len(starts)):
+        starts[row] += starts[row - 1]
+    for block in range(len(slots)):
+        own = slots[block]
+        for column in range(len(own)):
+            cursor = np.uintp(own[column] >> 1) + np.uintp(1)
+            members[np.uintp(starts[cursor])] = 2 * column + (own[column] & 1)
+            starts[cursor] += 1
+
+
 @inlined
-def _add(column: object, slot: int, sums: Out) -> None:
-    at = (np.intp(slot) >> 1) * line_lanes(sums)
-    store(sums, at, multiply_add(column, _SIGNS[np.uintp(slot & 1)], load_line(sums, at)))
+def _add_member(staged: Out, member: int, total: Any) -> Any:
+    column = load_line(staged, (np.intp(member) >> 1) * line_lanes(staged))
+    return multiply_add(column, _SIGNS[np.uintp(member & 1)], total)
 
 
 @kernel
 def project_dense(
-    x: StridedIn, slots: In, scale: float, add: bool, scratch: Out, out: StridedOut
+    x: StridedIn, starts: In, members: In, scale: float, add: bool, scratch: Out, out: StridedOut
 ) -> None:
-    """Multiply `x` by the matrix in `slots`, a panel of rows with each vector operation.
+    """Multiply `x` by a sorted matrix, a panel of rows with each vector operation.
 
-    Four blocks at a time, whose sums stay in L1. Empty blocks land in one spare sum.
+    Each output gathers its columns in registers; scattering them would be bound by stores.
     """
-    lanes = line_lanes(scratch)
-    staged, sums = scratch, scratch[STAGED * lanes :]
+    lanes, k = line_lanes(scratch), out.shape[1]
+    sums, staged = scratch, scratch[k * lanes :]
     for top in range(0, len(x), lanes):
-        for i in range((out.shape[1] + 1) * lanes):
-            sums[i] = 0
         for left in range(0, x.shape[1], STAGED):
-            stage(x, top, left, staged)
-            fetch_ahead(x, top, left + STAGED, STAGED, lanes)
-            for call in range(len(slots)):
-                own = slots[call]
-                a, b, c, d = own[0, left:], own[1, left:], own[2, left:], own[3, left:]
-                for i in range(min(STAGED, x.shape[1] - left)):
-                    column = load_line(staged, i * lanes)
-                    _add(column, a[i], sums)
-                    _add(column, b[i], sums)
-                    _add(column, c[i], sums)
-                    _add(column, d[i], sums)
+            stage(x, top, left, staged[left * lanes :])
+        for j in range(k):
+            own = members[starts[j] : starts[j + 1]]
+            even = odd = zero_like(load_line(staged, 0))
+            for i in range(len(own) >> 1):
+                even = _add_member(staged, own[2 * i], even)
+                odd = _add_member(staged, own[2 * i + 1], odd)
+            if len(own) & 1:
+                even = _add_member(staged, own[len(own) - 1], even)
+            store(sums, j * lanes, even + odd)
         deliver(sums, out.dtype.type(scale), add, out, top)
 
 

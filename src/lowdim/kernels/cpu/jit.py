@@ -53,6 +53,10 @@ def _environment_digest() -> bytes:
     return digest.digest()
 
 
+def _annotations(function: Callable[..., Any]) -> list[Any]:
+    return [parameter.annotation for parameter in inspect.signature(function).parameters.values()]
+
+
 def _numba_type(annotation: Any, argument: Any) -> Any:
     if isinstance(argument, np.ndarray):
         element = numba.from_dtype(argument.dtype)
@@ -61,8 +65,7 @@ def _numba_type(annotation: Any, argument: Any) -> Any:
 
 
 def _compile(function: FunctionType, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
-    annotations = [p.annotation for p in inspect.signature(function).parameters.values()]
-    signature = tuple(map(_numba_type, annotations, arguments))
+    signature = tuple(map(_numba_type, _annotations(function), arguments))
     digest = hashlib.sha256(_environment_digest() + repr(signature).encode()).hexdigest()
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ = f"{function.__name__}_{digest[:16]}"
@@ -77,10 +80,11 @@ def _compile(function: FunctionType, arguments: tuple[Any, ...], options: dict[s
 def kernel(function: Function, **options: Any) -> Function:
     """Compile `function` on its first call with each combination of dtypes."""
     dispatchers: dict[tuple[Any, ...], Any] = {}
+    arrays = [at for at, kind in enumerate(_annotations(function)) if kind not in list(_SCALARS)]
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
-        key = tuple([(a.dtype, a.ndim) for a in arguments if isinstance(a, np.ndarray)])
+        key = tuple([arguments[at].dtype for at in arrays])
         if key not in dispatchers:
             dispatchers[key] = _compile(cast("FunctionType", function), arguments, options)
         return dispatchers[key](*arguments)
@@ -112,11 +116,15 @@ def aligned(size: int, dtype: DTypeLike) -> NDArray[Any]:
 
 
 @functools.cache
+def has_avx2() -> bool:
+    return "+avx2" in _processor()[2]
+
+
+@functools.cache
 def matches_blas_vectors() -> bool:
     """Whether kernels get the processor's full width, as BLAS always does.
 
     They do not when compiled for a generic x86, nor beside Apple's matrix unit.
     """
-    if platform.machine().lower() in ("x86_64", "amd64"):
-        return "+avx2" in _processor()[2]
-    return sys.platform != "darwin"
+    x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return has_avx2() if x86 else sys.platform != "darwin"

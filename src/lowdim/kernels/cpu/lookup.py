@@ -17,6 +17,7 @@ from lowdim.kernels.cpu.panels import STAGED, deliver, fetch_ahead, stage
 from lowdim.kernels.cpu.simd import (
     line_lanes,
     load8,
+    load32,
     load_line,
     multiply_add,
     pick,
@@ -26,34 +27,30 @@ from lowdim.kernels.cpu.simd import (
 TABLES = 6  # per pass over the sums: 24 KiB, which leaves room in a 32 KiB L1
 SIGN_GROUP = 6  # columns per table; 7 wins only above 4,096 outputs, 5 only below 512
 TERNARY_GROUP = 4
-ENTRIES = 3**TERNARY_GROUP  # the room for each table
+ENTRIES = 81  # the room for each table
 RUN = 32  # outputs per Philox word
 
-# Row c, lane e: the sign of column c in entry e of a half table.
-_HALF_SIGNS = ((np.arange(8) >> np.arange(3)[:, None] & 1) * 2 - 1).astype(np.float32)
+# The signs of a first and then of a second column in their four sums, twice over.
+_PAIR_SIGNS = np.array([-1, 1, -1, 1] * 2 + [-1, -1, 1, 1] * 2, np.float32)
 
 
 @inlined
 def _signed_sums(staged: Out, column: int) -> tuple[Any, ...]:
-    """The eight sums of three columns; bit c of the position gives column c a plus."""
+    """The four sums of two columns; bit c of the position gives column c a plus."""
     lanes = line_lanes(staged)
-    at = column * lanes
-    a, b, c = (
-        load_line(staged, at),
-        load_line(staged, at + lanes),
-        load_line(staged, at + 2 * lanes),
-    )
-    mm, pm, mp, pp = a * -1 - b, a - b, b - a, a + b
-    return mm - c, pm - c, mp - c, pp - c, mm + c, pm + c, mp + c, pp + c
+    a, b = load_line(staged, column * lanes), load_line(staged, (column + 1) * lanes)
+    return a * -1 - b, a - b, b - a, a + b
 
 
 @inlined
 def _tabulate_signs(staged: Out, first: int, tables: Out, table: int) -> None:
-    lanes = line_lanes(tables)
-    low, high = _signed_sums(staged, first), _signed_sums(staged, first + 3)
-    for i in range(8):
-        for j in range(8):
-            store(tables, (table * ENTRIES + i * 8 + j) * lanes, low[j] + high[i])
+    lanes, low = line_lanes(tables), _signed_sums(staged, first)
+    middle, high = _signed_sums(staged, first + 2), _signed_sums(staged, first + 4)
+    for h in range(4):
+        for m in range(4):
+            at, rest = table * ENTRIES + 16 * h + 4 * m, middle[m] + high[h]
+            for i in range(4):
+                store(tables, (at + i) * lanes, low[i] + rest)
 
 
 @inlined
@@ -132,17 +129,26 @@ def scratch_lines(outputs: int) -> int:
 
 
 @inlined
-def _half_table(values: Out, first: int) -> Any:
+def _pair_sums(row: StridedIn, first: int) -> Any:
     """`_signed_sums` of one row, as the lanes of one vector."""
-    total = load8(_HALF_SIGNS, 0) * values[np.uintp(first)]
-    total = multiply_add(load8(_HALF_SIGNS, 8), values[np.uintp(first + 1)], total)
-    return multiply_add(load8(_HALF_SIGNS, 16), values[np.uintp(first + 2)], total)
+    a = row[np.uintp(first)] if first < len(row) else np.float32(0)
+    b = row[np.uintp(first + 1)] if first + 1 < len(row) else np.float32(0)
+    return multiply_add(load8(_PAIR_SIGNS, 8), b, load8(_PAIR_SIGNS, 0) * a)
 
 
 @inlined
-def _pick_entries(halves: Out, codes: In, at: int, table: int) -> Any:
-    code = load8(codes, at + table * RUN)
-    return pick(load8(halves, 16 * table), code, 0) + pick(load8(halves, 16 * table + 8), code, 3)
+def _pick_entries(pairs: Any, codes: Any, byte: int) -> Any:
+    """The entries of every fourth output of a run, from output `byte` on."""
+    rest = pick(pairs[1], codes, 8 * byte + 2) + pick(pairs[2], codes, 8 * byte + 4)
+    return pick(pairs[0], codes, 8 * byte) + rest
+
+
+@inlined
+def _pick_run(pairs: Out, codes: In, at: int, table: int) -> tuple[Any, ...]:
+    own = load8(pairs, 24 * table), load8(pairs, 24 * table + 8), load8(pairs, 24 * table + 16)
+    run = load32(codes, at + table * RUN)
+    a, b = _pick_entries(own, run, 0), _pick_entries(own, run, 1)
+    return a, b, _pick_entries(own, run, 2), _pick_entries(own, run, 3)
 
 
 @kernel
@@ -151,26 +157,28 @@ def project_singly(
 ) -> None:
     """`project_panels` for a few float32 rows, which would leave most of a panel empty.
 
-    Here the lanes are outputs, and a half table is one register. The sums are formed in the same
-    order, so a row gets the same bits from both kernels.
+    Here the lanes are outputs, which pick from the sums of two columns in a register (AVX2 only).
+    The order of the additions is the same, so a row gets the same bits from both kernels.
     """
-    width, factor = TABLES * SIGN_GROUP, np.float32(scale)
-    halves, values, sums = scratch, scratch[128:], scratch[256:]
+    width, runs, factor = TABLES * SIGN_GROUP, codes.shape[1], np.float32(scale)
+    pairs = scratch[-np.intp(scratch.ctypes.data) % 32 // 4 :]
+    sums = pairs[4 * width :]
     for row in range(len(x)):
-        for j in range(codes.shape[1] * RUN):
+        for j in range(runs * RUN):
             sums[j] = 0
         for step in range(len(codes)):
-            for c in range(width):
-                column = step * width + c
-                values[c] = x[row, np.uintp(column)] if column < x.shape[1] else 0
-            for half in range(2 * TABLES):
-                store(halves, 8 * half, _half_table(values, 3 * half))
-            for run in range(codes.shape[1]):
-                for part in range(0, RUN, 8):
-                    at = (step * codes.shape[1] + run) * TABLES * RUN + part
-                    total = _pick_entries(halves, codes, at, 0)
-                    for table in range(1, TABLES):
-                        total = total + _pick_entries(halves, codes, at, table)
-                    store(sums, run * RUN + part, load8(sums, run * RUN + part) + total)
+            for c in range(0, width, 2):
+                store(pairs, 4 * c, _pair_sums(x[row], step * width + c))
+            for run in range(runs):
+                at = (step * runs + run) * TABLES * RUN
+                a, b, c, d = _pick_run(pairs, codes, at, 0)
+                for table in range(1, TABLES):
+                    more = _pick_run(pairs, codes, at, table)
+                    a, b, c, d = a + more[0], b + more[1], c + more[2], d + more[3]
+                totals = a, b, c, d
+                for byte in range(4):
+                    at = run * RUN + 8 * byte
+                    store(sums, at, load8(sums, at) + totals[byte])
         for j in range(out.shape[1]):
-            out[row, j] = out[row, j] + sums[j] * factor if add else sums[j] * factor
+            value = sums[np.uintp((j & -RUN) + 8 * (j & 3) + (j >> 2 & 7))] * factor
+            out[row, j] = out[row, j] + value if add else value

@@ -77,6 +77,7 @@ def _loader(count_lanes: Callable[[int], int]) -> Any:
 
 
 load8 = _loader(lambda itemsize: 8)
+load32 = _loader(lambda itemsize: 32)
 load_line = _loader(lambda itemsize: LINE_BYTES // itemsize)
 
 
@@ -207,18 +208,23 @@ def spread_bits(_: Any, word: Any) -> Any:
 
 @intrinsic
 def pick(_: Any, choices: Any, codes: Any, shift: Any) -> Any:
-    """Lane i is ``choices[codes[i] >> shift & 7]``: one permutation on AVX2."""
+    """Lane i is ``choices[codes[i] >> shift & 3]``, from eight float32 that repeat four.
+
+    AVX only: the permutation that generic IR compiles to runs at half the speed.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        table, indices, bits = arguments
-        wide = ir.VectorType(_INT32, 8)
-        indices = builder.lshr(builder.zext(indices, wide), _splat(builder, bits, 8))
-        indices = builder.and_(indices, wide([7] * 8))
-        picked = table
-        for lane in map(_INT32, range(8)):
-            value = builder.extract_element(table, builder.extract_element(indices, lane))
-            picked = builder.insert_element(picked, value, lane)
-        return picked
+        table, wide = arguments[0], ir.VectorType(_INT32, 8)
+        indices = builder.lshr(
+            builder.bitcast(arguments[1], wide), _splat(builder, arguments[2], 8)
+        )
+        kind, name = (
+            ir.FunctionType(table.type, [table.type, wide]),
+            "llvm.x86.avx.vpermilvar.ps.256",
+        )
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, name), [table, indices]
+        )
 
     return choices(choices, codes, types.int32), emit
 
