@@ -97,9 +97,8 @@ def main():
     for case in CASES:
         measure(*case)
         torch.cuda.empty_cache()
-    print(
-        f"\nDone in {time.perf_counter() - start:.0f} s; the tests {'failed' if status else 'passed'}."
-    )
+    verdict = "failed" if status else "passed"
+    print(f"\nDone in {time.perf_counter() - start:.0f} s; the tests {verdict}.")
     sys.exit(status)
 
 

@@ -45,7 +45,7 @@ def check(X, p, Y):
 
 @functools.cache
 def fitted_peers(d, k):
-    """Time each class's `fit` once for a shape, on one row: at its slowest it takes many seconds."""
+    """Time each class's `fit` once for a shape, on one row: it can take many seconds."""
     peers, row = {"sparse": SparseRandomProjection(k, dense_output=True)}, np.ones((1, d))
     if d * k <= MOST_PEER_ENTRIES:
         peers["Gaussian"] = GaussianRandomProjection(k)

@@ -60,6 +60,15 @@ def test_no_family_lets_a_bad_value_through(family, store, value, k):
             p.apply(store(_with(value)))
 
 
+@pytest.mark.parametrize(
+    ("value", "cause"), [(np.nan, "NaN at row 0"), (-np.inf, "infinity"), (3e38, "overflow")]
+)
+def test_bad_values_in_sparse_rows_with_a_large_output(value, cause):
+    rows = sparse.csr_array((np.float32([value, value]), ([0, 0], [1, 2])), shape=(3000, 9))
+    with pytest.raises(ValueError, match=cause):
+        Projection(9, 100).apply(rows)
+
+
 @each_call
 @pytest.mark.parametrize(
     ("form", "field", "position", "value"),

@@ -55,7 +55,9 @@ def test_apply_and_adjoint_are_the_matrix(family, n, d, k, dtype, layout, magnit
 
 
 @each_family
-@pytest.mark.parametrize(("n", "d", "k"), [(35, 9500, 300), (2, 70_000, 130), (2500, 60, 40)])
+@pytest.mark.parametrize(
+    ("n", "d", "k"), [(35, 9500, 300), (2, 70_000, 130), (2500, 60, 40), (9, 40_000, 27)]
+)
 def test_shapes_of_several_slabs(family, n, d, k, rng):
     p, X = Projection(d, k, family), rng.standard_normal((n, d), np.float32)
     assert_product(p.apply(X), X, p.matrix())
@@ -142,11 +144,13 @@ def test_appending_features_or_outputs_keeps_the_rest(family):
 @pytest.mark.parametrize("family", OWN_KERNELS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sparse.csr_array])
-def test_bits_do_not_depend_on_threads_or_row_blocks(family, dtype, store, rng, monkeypatch):
+@pytest.mark.parametrize("k", [20, 700])
+def test_bits_do_not_depend_on_threads_or_row_blocks(family, dtype, store, k, rng, monkeypatch):
     monkeypatch.setattr("lowdim.kernels.cpu.jit.matches_blas_vectors", lambda: True)
+    monkeypatch.setattr("lowdim.maps.achlioptas._LEAST_LOOKUP_K", 1)
     X = rng.standard_normal((90, 5000)).astype(dtype)
     X[rng.random(X.shape) > np.geomspace(0.001, 1, 90)[:, None]] = 0
-    p, X = Projection(5000, 700, family), store(X)
+    p, X = Projection(5000, k, family), store(X)
     whole = p.apply(X, threads=1)
     assert_product(whole, X, p.matrix())
     for threads in (2, 3, 7):

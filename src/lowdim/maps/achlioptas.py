@@ -12,6 +12,8 @@ from lowdim.maps.spec import Spec
 from lowdim.maps.tiles import Entries
 from lowdim.runtime.threads import Workers
 
+_LEAST_LOOKUP_K = 96  # below this, building tables of 81 costs more than BLAS's whole product
+
 
 class Achlioptas(Family):
     name = "achlioptas"
@@ -25,7 +27,7 @@ class Achlioptas(Family):
     def apply_dense(self, spec: Spec, x: Array, offset: int, out: Array, workers: Workers) -> None:
         import lowdim.maps.lookup as lookup
 
-        if lookup.beats_blas(lookup.TERNARY, spec.k):
+        if spec.k >= _LEAST_LOOKUP_K and lookup.beats_blas():
             lookup.apply_dense(spec, lookup.TERNARY, x, offset, out, workers)
         else:
             super().apply_dense(spec, x, offset, out, workers)

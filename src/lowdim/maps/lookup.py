@@ -32,11 +32,10 @@ class Alphabet(NamedTuple):
     rows_per_block: int
     fill_codes: Callable[..., None]
     code_view: type
-    least_k: int  # below this, building the tables costs more than BLAS's whole product
 
 
 SIGNS = Alphabet(
-    lookup.SIGN_GROUP, 1, streams.RADEMACHER, signs.ROWS_PER_BLOCK, signs.fill_codes, np.uint8, 32
+    lookup.SIGN_GROUP, 1, streams.RADEMACHER, signs.ROWS_PER_BLOCK, signs.fill_codes, np.uint8
 )
 TERNARY = Alphabet(
     lookup.TERNARY_GROUP,
@@ -45,12 +44,11 @@ TERNARY = Alphabet(
     ternary.ROWS_PER_BLOCK,
     ternary.fill_ternary_codes,
     np.uint32,
-    96,
 )
 
 
-def beats_blas(alphabet: Alphabet, k: int) -> bool:
-    return k >= alphabet.least_k and jit.matches_blas_vectors()
+def beats_blas() -> bool:
+    return jit.matches_blas_vectors()
 
 
 def _codes(spec: Spec, alphabet: Alphabet, outputs: slice, columns: slice) -> Array:

@@ -13,24 +13,35 @@ ROW_WORK = 4  # a sparse row costs as much as this many non-zeros, even if it ha
 _MOST_NON_ZEROS = 1 << 18  # in a piece
 
 
-def readable(block: Array, dtype: np.dtype[Any]) -> Array:
-    """Return the block in C or Fortran order and in `dtype`, copying only if it must."""
+def is_readable(block: Array, dtype: np.dtype[Any]) -> bool:
+    """Whether kernels and BLAS can read the block where it lies."""
     in_order = dtype.itemsize in block.strides and min(block.strides) >= 0
-    return (
-        block if block.dtype == dtype and in_order and block.flags.aligned else block.astype(dtype)
-    )
+    return block.dtype == dtype and in_order and block.flags.aligned
+
+
+def readable(block: Array, dtype: np.dtype[Any]) -> Array:
+    return block if is_readable(block, dtype) else block.astype(dtype)
 
 
 def panel_blocks(
-    x: Array, rows: slice, columns: slice, dtype: np.dtype[Any]
+    x: Array,
+    rows: slice,
+    columns: slice,
+    dtype: np.dtype[Any],
+    in_place: int = 256,
+    converted: int = 1,
 ) -> Iterator[tuple[slice, Array]]:
-    """Yield whole panels of rows, few enough that converted ones stay in cache."""
-    for part in blocks(rows.stop, round_up((1 << 18) // length(columns) + 1, 16), rows.start):
+    """Yield whole panels of rows: as many as stay in cache, or the given least number of them."""
+    least = in_place if is_readable(x, dtype) else converted
+    at_once = round_up(max((1 << 18) // length(columns), least), 16)
+    for part in blocks(rows.stop, at_once, rows.start):
         yield part, readable(x[part, columns], dtype)
 
 
 def csr_row_blocks(x: Csr, parts: int) -> list[slice]:
     """Cut the rows into blocks of equal work: `parts` of them, or more if they would be long."""
+    if parts == 1 and x.nnz < _MOST_NON_ZEROS:
+        return [slice(0, x.shape[0])]
     work = x.indptr + ROW_WORK * np.arange(len(x.indptr))
     cuts = np.linspace(0, work[-1], max(parts, work[-1] // _MOST_NON_ZEROS) + 1)
     return list(itertools.starmap(slice, itertools.pairwise(np.unique(work.searchsorted(cuts)))))

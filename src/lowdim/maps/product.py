@@ -12,6 +12,8 @@ from lowdim.maps.tiles import MEMORY_SECONDS
 from lowdim.runtime.blocks import row_blocks
 from lowdim.runtime.threads import Workers
 
+_ABOVE_ANY_ENTRY = 2.0**32
+
 
 class Product(NamedTuple):
     spec: Spec
@@ -44,7 +46,7 @@ class Product(NamedTuple):
             family.apply_sparse(spec, x, self.offset, out, self.workers)
 
     def require_finite(self, x: Points, result: Array) -> None:
-        """NaN and infinity reach the result, which is the cheaper of the two to search."""
+        """NaN and infinity reach the result, which is usually the cheaper of the two to search."""
 
         def check(rows: slice) -> None:
             finite = np.isfinite(result[rows])
@@ -53,9 +55,15 @@ class Product(NamedTuple):
 
         if result.size <= 1 << 18:
             check(slice(None))
-        else:
+        elif isinstance(x, np.ndarray) or not self._surely_finite(x.data, result.dtype):
             seconds = result.size * MEMORY_SECONDS
             self.workers.silent().each(check, row_blocks(*result.shape), seconds)
+
+    def _surely_finite(self, values: Array, dtype: np.dtype[Any]) -> bool:
+        """Whether even the largest entries, all with one sign, could not make these overflow."""
+        largest = max(-float(values.min(initial=0)), float(values.max(initial=0)))
+        reach = largest * len(values) * max(1, self.spec.scale) * _ABOVE_ANY_ENTRY
+        return reach < float(np.finfo(dtype).max)  # NaN fails too
 
     def explain_non_finite(self, x: Points, dtype: np.dtype[Any]) -> None:
         """Raise the error that says why the result was not finite."""

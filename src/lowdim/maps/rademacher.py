@@ -9,15 +9,38 @@ from lowdim.bounds.comparison import ComparisonBound
 from lowdim.inputs.points import Array, Csr
 from lowdim.maps import streams
 from lowdim.maps.family import Family
-from lowdim.maps.pieces import ROW_WORK, csr_piece, csr_row_blocks
+from lowdim.maps.pieces import ROW_WORK, csr_piece, csr_row_blocks, panel_blocks
 from lowdim.maps.spec import Spec
-from lowdim.maps.tiles import Entries
+from lowdim.maps.tiles import Entries, indices, shifted
 from lowdim.runtime.blocks import blocks, ceil_div, length, round_up
 from lowdim.runtime.threads import Task, Workers
 
-
+_NARROW_K = 32  # one word of signs; about here, tables start to repay their building
+_NARROW_SLAB = 16_384  # columns summed from zero; the output's bits depend on this number
 _SPARSE_OUTPUTS = 1024  # at once: their words and sums stay near L1
 _SPARSE_SECONDS = 40e-12  # one non-zero for one output
+
+
+def _apply_narrow(spec: Spec, x: Array, offset: int, out: Array, workers: Workers) -> None:
+    from lowdim.kernels.cpu.narrow import ROWS, project_narrow
+    from lowdim.kernels.cpu.philox import draw_blocks
+    from lowdim.kernels.cpu.signs import byte_signs
+
+    (n, d), width = x.shape, round_up(spec.k, 8)
+    threads = workers.count(n * (d + 32) * width * _SPARSE_SECONDS)
+    parts = blocks(n, round_up(ceil_div(n, threads), ROWS))
+
+    def task(rows: slice) -> Task:
+        for slab in blocks(d, _NARROW_SLAB):
+            words, add = np.empty((1, 4, length(slab)), np.uint32), slab.start > 0
+            draw_blocks(spec.seed, streams.RADEMACHER, 0, indices(shifted(slab, offset)), words)
+            for part, block in panel_blocks(x, rows, slab, out.dtype, in_place=2048):
+                sums = np.zeros((round_up(len(block), ROWS), width), out.dtype)
+                table = byte_signs(out.dtype)
+                project_narrow(block, words[0, 0], table, spec.scale, add, sums, out[part])
+                yield block.size / x.size
+
+    workers.run(map(task, parts), len(parts))
 
 
 class Rademacher(Family):
@@ -32,7 +55,9 @@ class Rademacher(Family):
     def apply_dense(self, spec: Spec, x: Array, offset: int, out: Array, workers: Workers) -> None:
         import lowdim.maps.lookup as lookup
 
-        if lookup.beats_blas(lookup.SIGNS, spec.k):
+        if spec.k <= _NARROW_K:
+            _apply_narrow(spec, x, offset, out, workers)
+        elif lookup.beats_blas():
             lookup.apply_dense(spec, lookup.SIGNS, x, offset, out, workers)
         else:
             super().apply_dense(spec, x, offset, out, workers)

@@ -9,6 +9,7 @@ import numpy as np
 from lowdim.inputs.points import Array, Csr
 from lowdim.inputs.sparse import squeeze_columns
 from lowdim.maps import cache
+from lowdim.maps.pieces import panel_blocks
 from lowdim.maps.spec import Spec
 from lowdim.runtime.blocks import Axis, blocks, grid, length, round_up, row_blocks
 from lowdim.runtime.threads import Task, Workers, serial_blas
@@ -85,12 +86,11 @@ def _multiply(
     cells = grid(Axis(n, 1, n, cost), Axis(outputs, ALIGNMENT, LONGEST, 24), threads)
 
     def task(rows: slice, columns: slice) -> Task:
-        for inner in blocks(width, round_up(TILE // max(64, length(columns)), ALIGNMENT)):
+        least_rows = min(512, length(columns))  # BLAS packs the tile again for every block
+        for inner in blocks(width, round_up(min(TILE // length(columns), 16_384), ALIGNMENT)):
             tile = tile_of(inner, columns)
-            # Narrow products are bound by memory, and want converted rows to stay in cache.
-            elements = min(2 * TILE, 4096 * length(columns))
-            for part in blocks(rows.stop, min(LONGEST, elements // length(inner) + 1), rows.start):
-                block, target = np.require(x[part, inner], out.dtype, "A"), out[part, columns]
+            for part, block in panel_blocks(x, rows, inner, out.dtype, LONGEST, least_rows):
+                target = out[part, columns]
                 with np.errstate(all="ignore"):
                     if inner.start == 0:
                         np.matmul(block, tile, out=target)

@@ -62,6 +62,11 @@ class Plan:
     def reduces(self) -> bool:
         return self.k < self.d
 
+    @property
+    def _met(self) -> bool:
+        """Whether the bound, or the estimate in its place, is within delta."""
+        return self._design.failure <= self._problem.budget
+
     def projection(self, seed: int = 0) -> Projection:
         """Draw the planned map."""
         return Projection(
@@ -72,7 +77,7 @@ class Plan:
         """What the plan promises, in a sentence or two."""
         if not BOUNDS[self.family].proves:
             estimate = "no eps below 1" if self.eps is None else f"eps = {self.eps:.4g}"
-            met = self._design.failure <= self._problem.budget or self.eps is None
+            met = self._met or self.eps is None
             return (
                 f"Not proven: the {self.family} family has no usable theorem. At this k, the "
                 f"rotation that it imitates {'gives' if met else 'does not give'} {estimate}."
@@ -108,7 +113,7 @@ class Plan:
             *BOUNDS[self.family].steps(self._problem, design),
             f"Union bound. Each of the {self.pairs:,} pairs fails with probability at most "
             f"{design.failure:.3g}, so any of them with at most {total:.3g}. That is "
-            f"{'within' if design.failure <= self._problem.budget else 'more than'} delta = {self.delta:g}.",
+            f"{'within' if self._met else 'more than'} delta = {self.delta:g}.",
             self._comparison(),
         ]
         paragraphs = [

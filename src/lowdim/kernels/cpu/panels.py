@@ -59,8 +59,10 @@ def fetch_ahead(x: StridedIn, top: int, left: int, width: int, lanes: int) -> No
             for c in range(left, left + width, lanes):
                 prefetch(x, r * down + c)
     else:
+        # Memory serves adjacent lines much faster, so each column in turn fetches for four panels.
         for c in range(left, left + width):
-            prefetch(x, c * across + top + lanes - 1)
+            for ahead in range(4 if (c + top // lanes) & 3 == 0 else 1):
+                prefetch(x, c * across + top + (ahead + 1) * lanes - 1)
 
 
 @inlined

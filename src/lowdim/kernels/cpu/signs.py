@@ -97,10 +97,11 @@ def project_sparse(
     `words` is (blocks, 4, COLUMNS_AT_ONCE) scratch and `sums` holds those blocks' outputs.
     """
     k, factor = out.shape[1], out.dtype.type(scale)
+    down = out.strides[0] // out.itemsize
     runs, window_start, window_end = (k + RUN - 1) // RUN, 0, 0
     for row in range(len(out)):
-        for j in range(runs * RUN):
-            sums[j] = 0
+        for j in range(0, runs * RUN, 8):  # by vectors: a plain loop would call memset for each row
+            store(sums, j, zero_like(load8(sums, 0)))
         for start in range(indptr[row], indptr[row + 1], COLUMNS_AT_ONCE):
             end = min(start + COLUMNS_AT_ONCE, indptr[row + 1])
             if end > window_end:
@@ -112,7 +113,6 @@ def project_sparse(
             for run in range(runs):
                 drawn = words[run >> 2, run & 3, start - window_start :]
                 _add_signed(weights, drawn, byte_signs, sums, run * RUN)
-        down = out.strides[0] // out.itemsize
         for j in range(0, k & ~7, 8):
             store(out, row * down + j, load8(sums, j) * factor)
         for j in range(k & ~7, k):
