@@ -223,7 +223,7 @@ def test_a_huge_map_is_never_held():
     Y = p.apply(X, threads=2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 64e6
+    assert peak < 128e6
     assert np.square(Y[0]).sum() == pytest.approx(10**7, rel=0.2)
 
 

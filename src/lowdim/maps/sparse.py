@@ -29,8 +29,7 @@ def _sparsity(spec: Spec) -> int:
 def _edges(spec: Spec) -> Array:
     """Each block's first row, and then k, up to a whole number of Philox calls."""
     sparsity = _sparsity(spec)
-    numbers: Array = np.minimum(np.arange(round_up(sparsity, 4) + 1), sparsity)
-    return numbers * spec.k // sparsity
+    return np.asarray(np.arange(round_up(sparsity, 4) + 1).clip(0, sparsity) * spec.k // sparsity)
 
 
 def _size(spec: Spec) -> float:

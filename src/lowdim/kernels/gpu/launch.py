@@ -23,7 +23,7 @@ class Tiling(NamedTuple):
 
 
 def choose_tiling(n: int, dtype: torch.dtype, adjoint: bool, hopper: bool) -> Tiling:
-    """The fastest of a sweep on an H100. Other cards get only tiles that fit in 99 KiB."""
+    """Tall tiles share each drawn sign among more points. All but Hopper's fit in 99 KiB."""
     if n <= 16:
         return Tiling(16, 128, 4, 3)
     if n <= 32:
