@@ -58,25 +58,31 @@ def require_product(projection, X, Y, rows=16):
     require_close(Y[some], X[some].astype(np.float64) @ projection.matrix().T)
 
 
-def squared_distances(X):
-    """All pairs' squared distances in float64, without lowdim."""
-    X = X.astype(np.float64)
-    X = X if sparse.issparse(X) else X - X.mean(axis=0)
-    gram = (X @ X.T).toarray() if sparse.issparse(X) else X @ X.T
-    first, second = np.triu_indices(len(gram), 1)
-    lengths = gram.diagonal()[first] + gram.diagonal()[second]
-    distances = lengths - 2 * gram[first, second]
-    for pair in np.flatnonzero(distances < 1e-6 * lengths):  # cancellation: sum these directly
-        difference = X[[first[pair]]] - X[[second[pair]]]
-        values = difference.data if sparse.issparse(X) else difference
-        distances[pair] = np.square(values).sum()
+def squared_distances(X, rows):
+    """The float64 squared distances from `rows` to all rows of X, without lowdim."""
+    is_sparse = sparse.issparse(X)
+    squares = (
+        np.asarray(X.multiply(X).sum(axis=1)).ravel() if is_sparse else np.square(X).sum(axis=1)
+    )
+    gram = (X[rows] @ X.T).toarray() if is_sparse else X[rows] @ X.T
+    lengths = squares[rows, None] + squares
+    distances = lengths - 2 * gram
+    for i, j in np.argwhere(distances < 1e-6 * lengths):  # cancellation: sum these directly
+        difference = X[[rows.start + i]] - X[[j]]
+        distances[i, j] = np.square(difference.data if is_sparse else difference).sum()
     return distances
 
 
 def ratio_range(X, Y):
-    before, after = squared_distances(X), squared_distances(Y)
-    ratios = after[before > 0] / before[before > 0]
-    return ratios.min(), ratios.max()
+    X, Y = (
+        Z.astype(np.float64) if sparse.issparse(Z) else Z - Z.mean(0, np.float64) for Z in (X, Y)
+    )
+    least, most = np.inf, 0
+    for top in range(0, len(Y), 1000):
+        before, after = (squared_distances(Z[top:], slice(0, 1000)) for Z in (X, Y))
+        ratios = after[before > 0] / before[before > 0]
+        least, most = ratios.min(initial=least), ratios.max(initial=most)
+    return least, most
 
 
 def line(*cells):

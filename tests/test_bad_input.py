@@ -5,7 +5,7 @@ from scipy import sparse
 
 import lowdim
 from lowdim import Projection
-from lowdim.maps.families import FAMILIES
+from lowdim.maps.families import BOUNDS
 
 X = np.ones((4, 50))
 CALLS = {
@@ -49,7 +49,7 @@ def test_bad_data(call, data, error, cause):
         call(data)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", [*BOUNDS, "identity"])
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("k", [1, 50])

@@ -142,3 +142,28 @@ def test_demo(run):
     result = json.loads(text)
     assert (status, result["certificate"]["ok"], result["certificate"]["exact"]) == (0, True, True)
     assert result["plan"]["k"] < result["plan"]["d"] / 10
+
+
+def test_a_fitted_map_is_checked_when_applied(run, rng):
+    command = "reduce in.npy -o out.npy --eps 0.3 --smallest --save-map map --report out.html"
+    status, text, _ = run(f"{command} --json")
+    assert (status, json.loads(text)["plan"]["proven"]) == (0, False)
+    assert "Certified: all 780 pairs" in Path("out.html").read_text()
+    assert run("apply map in.npy -o again.npy")[0] == 0
+    np.testing.assert_array_equal(np.load("again.npy"), np.load("out.npy"))
+    np.save("new.npy", rng.standard_normal((40, 2000)))
+    status, text, _ = run("apply map new.npy -o unseen.npy")
+    assert (status, "Failed" in text, Path("unseen.npy").exists()) == (1, True, False)
+    assert run("apply map new.npy -o unseen.npy --no-check")[0] == 0
+    assert run("check new.npy unseen.npy --eps 0.3 --report check.html")[0] == 1
+    assert "Failed" in Path("check.html").read_text()
+
+
+def test_ctrl_c_in_a_search_writes_the_best_so_far(run, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("lowdim.fitting.search.refine", interrupt)
+    status, text, _ = run("reduce in.npy -o out.npy --eps 0.5 --smallest")
+    assert (status, "interrupted" in text) == (130, True)
+    assert worst_distortion(np.load("in.npy"), np.load("out.npy")) <= 0.5

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import numpy as np
+import oracles
 import pytest
 
 import lowdim
@@ -26,6 +27,17 @@ def test_a_version_1_file_opens(tmp_path):
     (tmp_path / "map").write_text(json.dumps(VERSION_1))
     expected = lowdim.Projection(300, 20, "gaussian", 2**64 - 1, scale=0.25, precision="float64")
     assert lowdim.load(tmp_path / "map") == expected
+
+
+def test_a_version_1_fitted_file_opens(tmp_path):
+    fields = VERSION_1 | {"family": "fitted", "k": 2, "scale": 1.0, "seed": 7, "eps": 0.2}
+    basis = np.arange(10.0).reshape(2, 5)
+    text = np.frombuffer(json.dumps(fields).encode(), np.uint8)
+    np.savez(tmp_path / "map.npz", description=text, basis=basis)
+    signs = oracles.independent_entries(oracles.signs, 7, 5, range(300))
+    p = lowdim.load(tmp_path / "map.npz")
+    np.testing.assert_allclose(p.apply(np.eye(300)).T, basis @ signs / 5**0.5, atol=1e-12)
+    assert p.fit.eps == 0.2
 
 
 def test_saved_and_pickled_maps_are_small_and_work_in_a_new_process(tmp_path, rng):

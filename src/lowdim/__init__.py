@@ -12,12 +12,14 @@ if TYPE_CHECKING:
     from lowdim.maps.projection import Projection, load
     from lowdim.planning.plan import Plan
     from lowdim.planning.solve import plan
-    from lowdim.reduction.reduce import Reduction, reduce
+    from lowdim.reduction.reduce import reduce
+    from lowdim.reduction.result import Interrupted, Reduction
 
 __version__ = "0.1.0"
 __all__ = [
     "Certificate",
     "DistortionError",
+    "Interrupted",
     "Plan",
     "Projection",
     "Reduction",
@@ -31,9 +33,10 @@ __all__ = [
 # Loaded on first use, so that `import lowdim` and `lowdim --help` are quick.
 _MODULES = {
     "Certificate": "certification.certificate",
+    "Interrupted": "reduction.result",
     "Plan": "planning.plan",
     "Projection": "maps.projection",
-    "Reduction": "reduction.reduce",
+    "Reduction": "reduction.result",
     "certify": "certification.certify",
     "load": "maps.projection",
     "plan": "planning.solve",

@@ -36,9 +36,14 @@ class RandomProjection(torch.nn.Module):
         return result.unflatten(0, x.shape[:-1]) if x.ndim > 2 else result
 
     def get_extra_state(self) -> dict[str, Any]:
-        return storage.describe(self.projection)
+        state = storage.describe(self.projection)
+        if "basis" in state:  # `torch.load` takes tensors, but not arrays
+            state["basis"] = torch.tensor(state["basis"])
+        return state
 
     def set_extra_state(self, state: Any) -> None:
+        if "basis" in state:
+            state = state | {"basis": state["basis"].cpu().numpy()}
         stored, own = from_description(state), self.projection
         if (stored.d, stored.k) != (own.d, own.k):
             raise ValueError(

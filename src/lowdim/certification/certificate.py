@@ -23,8 +23,8 @@ class Certificate:
         Checked pairs of equal rows, and checked pairs outside ``1 +- eps``.
     min_ratio, max_ratio : float
         Both are 1 if no two checked rows differ; equal rows that were sent apart give inf.
-    worst_pair : tuple of int, or None
-        The rows whose ratio is furthest from 1.
+    min_pair, max_pair : tuple of int, or None
+        The rows that have those ratios.
     violating_share, confidence : float or None
         If sampled with an eps: with this confidence, at most this share of all pairs violate it.
     """
@@ -38,7 +38,8 @@ class Certificate:
     violations: int
     min_ratio: float
     max_ratio: float
-    worst_pair: tuple[int, int] | None
+    min_pair: tuple[int, int] | None
+    max_pair: tuple[int, int] | None
     violating_share: float | None
     confidence: float | None
 
@@ -46,6 +47,11 @@ class Certificate:
     def worst_ratio(self) -> float:
         """The ratio of `worst_pair`."""
         return max(self.min_ratio, self.max_ratio, key=lambda ratio: abs(ratio - 1))
+
+    @property
+    def worst_pair(self) -> tuple[int, int] | None:
+        """The rows whose ratio is furthest from 1."""
+        return self.min_pair if self.worst_ratio == self.min_ratio else self.max_pair
 
     @property
     def distortion(self) -> float:

@@ -7,7 +7,7 @@ from lowdim.certification import sampling
 from lowdim.certification.all_pairs import check_all
 from lowdim.certification.certificate import Certificate
 from lowdim.certification.rows import Rows, rows_of
-from lowdim.certification.tally import Band, Extreme
+from lowdim.certification.tally import Band
 from lowdim.inputs import scalars
 from lowdim.inputs.points import as_points
 from lowdim.runtime.threads import Progress, Workers
@@ -83,11 +83,7 @@ def certify(
             near, near_pairs = sampling.check_near(x, y, seed, band, workers)
             tally += near
 
-    least = tally.least or Extreme(1.0, (0, 0))
-    most = (
-        Extreme(-tally.negated_most.value, tally.negated_most.pair) if tally.negated_most else least
-    )
-    worst = max(least, most, key=lambda extreme: abs(extreme.value - 1))
+    least, most = tally.least, tally.negated_most
     return Certificate(
         ok=None if eps is None else tally.violations == 0,
         exact=sample is None,
@@ -96,9 +92,10 @@ def certify(
         near_pairs=near_pairs,
         duplicates=tally.duplicates,
         violations=tally.violations,
-        min_ratio=least.value,
-        max_ratio=most.value,
-        worst_pair=worst.pair if tally.least else None,
+        min_ratio=least.value if least else 1.0,
+        max_ratio=-most.value if most else 1.0,
+        min_pair=least.pair if least else None,
+        max_pair=most.pair if most else None,
         violating_share=share,
         confidence=None if share is None else confidence,
     )

@@ -37,14 +37,17 @@ def _check(
     return sum(tallies, Tally())
 
 
+def uniform_pairs(n: int, count: int, random: np.random.Generator) -> Array:
+    first = random.integers(n, size=count)
+    second = (first + random.integers(1, n, size=count)) % n
+    return np.sort(np.column_stack([first, second]), axis=1)
+
+
 def check_uniform(x: Rows, y: Rows, count: int, seed: int, band: Band, workers: Workers) -> Tally:
     """Check `count` pairs drawn uniformly, with replacement."""
 
     def draw(part: slice) -> Array:
-        random = np.random.default_rng([seed, 0, part.start])
-        first = random.integers(x.n, size=length(part))
-        second = (first + random.integers(1, x.n, size=length(part))) % x.n
-        return np.sort(np.column_stack([first, second]), axis=1)
+        return uniform_pairs(x.n, length(part), np.random.default_rng([seed, 0, part.start]))
 
     return _check(x, y, count, draw, band, workers)
 

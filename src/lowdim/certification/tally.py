@@ -41,18 +41,26 @@ class Tally:
         )
 
 
-def judge(x: Rows, y: Rows, first: Array, second: Array, band: Band) -> Tally:
-    """Tally these pairs. Duplicates have no ratio, unless their images part: then it is inf."""
+def measure(x: Rows, y: Rows, first: Array, second: Array) -> tuple[Array, Array]:
+    """Return these pairs' squared distances in `x`, and their ratios.
+
+    Duplicates have NaN for a ratio, unless their images part: then it is inf.
+    """
     before, after = x.squared_distances(first, second), y.squared_distances(first, second)
     (before_part, before_power), (after_part, after_power) = np.frexp(before), np.frexp(after)
     with np.errstate(all="ignore"):
         power = after_power - before_power + 2 * (y.exponent - x.exponent)
         ratios = np.ldexp(after_part / before_part, power)
-    duplicate = before == 0
-    parted = np.flatnonzero(duplicate & (after > 0))
+    parted = np.flatnonzero((before == 0) & (after > 0))
     lengths = np.maximum(y.squared_lengths(first[parted]), y.squared_lengths(second[parted]))
     allowed = (DUPLICATE_ULPS * float(np.finfo(y.dtype).eps)) ** 2 * lengths
     ratios[parted[after[parted] <= allowed]] = np.nan
+    return before, ratios
+
+
+def judge(x: Rows, y: Rows, first: Array, second: Array, band: Band) -> Tally:
+    before, ratios = measure(x, y, first, second)
+    duplicate = before == 0
     if np.isnan(ratios).all():
         return Tally(duplicates=int(duplicate.sum()))
 

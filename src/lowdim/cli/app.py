@@ -46,6 +46,6 @@ def _cause(error: Exception) -> str:
 def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="lowdim")
-    except (ValueError, TypeError, OSError, MemoryError) as error:
+    except (ValueError, TypeError, OSError, MemoryError, ModuleNotFoundError) as error:
         terminal.say(f"Error: {_cause(error)}")
         sys.exit(1 if isinstance(error, lowdim.DistortionError) else 2)

@@ -1,9 +1,10 @@
 """`lowdim reduce`."""
 
+import importlib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 import lowdim
 from lowdim.cli import options, terminal
@@ -20,6 +21,11 @@ def reduce(
     family: options.Family = "auto",
     seed: Annotated[int, Option(help="The first seed to try.")] = 0,
     check: Annotated[bool, Option(help="Check the distances, and draw again on failure.")] = True,
+    smallest: Annotated[
+        bool, Option("--smallest", help="Fit a map to these points, for the least k.")
+    ] = False,
+    effort: Annotated[int, Option(help="How hard --smallest searches, 0 to 3.")] = 1,
+    report: options.Report = None,
     save_map: Annotated[Path | None, Option(help="Also write the map, for `apply`.")] = None,
     force: options.Force = False,
     as_json: options.Json = False,
@@ -27,17 +33,25 @@ def reduce(
     """Plan, project and check: the main job."""
     from lowdim.formats import arrays
 
-    outputs = [output] if save_map is None else [output, save_map]
+    outputs = [path for path in (output, save_map, report) if path is not None]
     check_outputs(outputs, [source], force)
     arrays.check_output_name(output)
-    points = arrays.read(source)
-    with terminal.progress_bar() as bar:
-        result = lowdim.reduce(
-            points, eps=eps, k=k, delta=delta, family=family, seed=seed, check=check, progress=bar
-        )
+    if report is not None:
+        importlib.import_module("lowdim.report")  # a missing extra is found before the work
+    points, status = arrays.read(source), 0
+    wanted: dict[str, Any] = {"eps": eps, "k": k, "delta": delta, "family": family, "seed": seed}
+    wanted |= {"check": check, "smallest": smallest, "effort": effort}
+    try:
+        with terminal.progress_bar() as bar:
+            result = lowdim.reduce(points, **wanted, progress=bar)
+    except lowdim.Interrupted as stop:
+        result, status = stop.result, 130
     with replacing(output) as file:
         arrays.write(file, output, result.points)
         if save_map is not None:
             result.projection.save(save_map)
-    written = " and ".join(map(str, outputs))
+    if report is not None:
+        result.report(source.name).save(report)
+    written = ", ".join(map(str, outputs))
     terminal.show(f"{result}\nWrote {written}.", as_json, result, output=str(output))
+    raise Exit(status)

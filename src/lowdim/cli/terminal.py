@@ -8,7 +8,11 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_DERIVED = ("reduces", "distortion")  # properties that belong in JSON beside the fields
+_DERIVED = (
+    "reduces",
+    "distortion",
+    "worst_pair",
+)  # properties that belong in JSON beside the fields
 
 
 def _plain(value: Any) -> Any:

@@ -1,8 +1,5 @@
 """NumPy's .npy and .npz, and SciPy's sparse .npz. No pickle is ever loaded."""
 
-import tokenize
-import zipfile
-import zlib
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -10,21 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from lowdim.inputs.points import Points, as_points_or_vector
+from lowdim.runtime.files import DAMAGE
 from lowdim.runtime.memory import allocate
-
-# What NumPy, SciPy and zipfile raise on a damaged file.
-_DAMAGE = (
-    ValueError,
-    TypeError,
-    KeyError,
-    EOFError,
-    SyntaxError,
-    OverflowError,
-    RuntimeError,
-    tokenize.TokenError,
-    zipfile.BadZipFile,
-    zlib.error,
-)
 
 
 def _load(path: Path) -> Any:
@@ -48,7 +32,7 @@ def read(path: Path) -> Any:
     """Return the validated rows, or the one vector, in a file. A .npy file is memory-mapped."""
     try:
         data = _load(path)
-    except _DAMAGE as error:
+    except DAMAGE as error:
         cause = "it is cut short" if "mmap length" in str(error) else error
         raise ValueError(f"cannot read {path}: {cause}") from error
     points, is_vector = as_points_or_vector(data, str(path))

@@ -58,6 +58,11 @@ def values_of(data: Any, name: str) -> Any:
     return _frame_values(data, name) if _is(data, "pandas", "DataFrame") else data
 
 
+def index_of(data: Any) -> Any:
+    """Return a frame's row labels, or None."""
+    return data.index if _is(data, "pandas", "DataFrame") else None
+
+
 def like(original: Any, values: Any) -> Any:
     """Return `values`, a row for each row of `original`, in the same kind of container."""
     if _is(original, "pandas", "DataFrame"):

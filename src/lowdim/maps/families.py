@@ -2,6 +2,7 @@
 
 from lowdim.maps.achlioptas import Achlioptas
 from lowdim.maps.family import Family
+from lowdim.maps.fitted import Fitted
 from lowdim.maps.gaussian import Gaussian
 from lowdim.maps.hadamard import Hadamard
 from lowdim.maps.identity import Identity
@@ -19,6 +20,7 @@ FAMILIES: dict[str, Family] = {
         Sparse(),
         Hadamard(),
         Identity(),
+        Fitted(),
     )
 }
 BOUNDS = {name: family.bound for name, family in FAMILIES.items() if family.bound is not None}

@@ -18,6 +18,7 @@ from lowdim.inputs.points import (
 )
 from lowdim.maps import storage
 from lowdim.maps.families import FAMILIES
+from lowdim.maps.fitted import Fit, Fitted
 from lowdim.maps.identity import Identity
 from lowdim.maps.product import Product
 from lowdim.maps.spec import Spec
@@ -46,6 +47,8 @@ class Projection(Spec):
         The non-zeros in each column, for the sparse family.
     precision : {"auto", "float64"}
         "auto" computes in the input's type. `reduce` sets "float64" where float32 broke eps.
+    fit : optional
+        Set by ``reduce(smallest=True)``: the stored `basis` of a fitted map, and its `eps`.
 
     Examples
     --------
@@ -63,6 +66,7 @@ class Projection(Spec):
         scale: float | None = None,
         sparsity: int | None = None,
         precision: str = "auto",
+        fit: Fit | None = None,
     ) -> None:
         kind = FAMILIES[scalars.choice("family", family, FAMILIES)]
         k = scalars.integer("k", k, highest=scalars.MAX_K)
@@ -74,7 +78,10 @@ class Projection(Spec):
             scale=kind.default_scale(k) if scale is None else scalars.positive("scale", scale),
             sparsity=None if sparsity is None else scalars.integer("sparsity", sparsity, 1, k),
             precision=scalars.choice("precision", precision, ("auto", "float64")),
+            fit=fit,
         )
+        if fit is not None and family != Fitted.name:
+            raise ValueError(f"the {family} family takes no fit")
         super().__init__(**vars(kind.complete(spec)))
 
     def apply(
@@ -142,7 +149,7 @@ class Projection(Spec):
         return matrix
 
     def save(self, path: PathLike) -> None:
-        """Write the map's description, a few lines of JSON, for `lowdim.load`."""
+        """Write the map's description, and a fitted map's basis, for `lowdim.load`."""
         storage.write(self, path)
 
     def __reduce__(self) -> tuple[Callable[[Any], "Projection"], tuple[Any]]:

@@ -1,6 +1,7 @@
 """The few numbers that define a map."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -12,3 +13,4 @@ class Spec:
     scale: float
     sparsity: int | None
     precision: str
+    fit: Any = field(default=None, repr=False)  # a fitted map's `Fit`

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lowdim.bounds.bound import Design, Problem
 from lowdim.bounds.textbook import textbook_dim
@@ -57,6 +57,7 @@ class Plan:
     notes: tuple[str, ...]
     _problem: Problem = field(repr=False)
     _design: Design = field(repr=False)
+    _random: "Plan | None" = field(default=None, repr=False)  # the plan that a fit improved on
 
     @property
     def reduces(self) -> bool:
@@ -73,8 +74,26 @@ class Plan:
             self.d, self.k, self.family, seed, scale=self.scale, sparsity=self.sparsity
         )
 
+    def fitted(self, k: int, eps: float | None, output_bytes: int) -> "Plan":
+        """The plan's counterpart for a map that was fitted to the points, which nothing proves."""
+        return replace(
+            self,
+            k=k,
+            eps=eps,
+            output_bytes=output_bytes,
+            family="fitted",
+            scale=1.0,
+            sparsity=None,
+            proven=False,
+            failure=1.0,
+            notes=(),
+            _random=self,
+        )
+
     def guarantee(self) -> str:
         """What the plan promises, in a sentence or two."""
+        if self._random is not None:
+            return "Not proven: this map was fitted to these points, and says nothing of others."
         if not BOUNDS[self.family].proves:
             estimate = "no eps below 1" if self.eps is None else f"eps = {self.eps:.4g}"
             met = self._met or self.eps is None
@@ -102,6 +121,10 @@ class Plan:
 
     def explain(self) -> str:
         """Walk the proof, step by step, with this plan's numbers."""
+        if self._random is not None:
+            rest = self._random.explain().split("\n\n")[1:]
+            random = f"a random {self._random.family} map with k = {self._random.k:,}"
+            return "\n\n".join([str(self), f"For comparison, the argument for {random}:", *rest])
         design = self._design
         total = min(1.0, self.pairs * design.failure)
         steps = [

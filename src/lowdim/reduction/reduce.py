@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -15,49 +14,12 @@ from lowdim.inputs.points import FLOAT32, Points, as_points, working_dtype
 from lowdim.maps.projection import Projection
 from lowdim.planning.plan import Plan
 from lowdim.planning.solve import plan_for
+from lowdim.reduction.result import Interrupted, Reduction
 from lowdim.runtime.threads import Progress
 
 MOST_DRAWS = 8  # at the default delta, all fail with probability 1e-16
 _CONFIDENCE = 0.95  # of a sampled check, over all attempts together
 _ROUNDING_SHARE = 0.1  # rounding is to blame if it moved the worst ratio by this share of eps
-
-
-@dataclass(frozen=True, eq=False)
-class Reduction:
-    """The result of `reduce`.
-
-    Attributes
-    ----------
-    points : array or frame
-        ``projection.apply(X)``.
-    projection : Projection
-        The map that was used, with the seed that worked.
-    plan : Plan
-    certificate : Certificate or None
-        The check of `points`; None with ``check=False``.
-    draws : int
-        How many seeds were tried.
-    notes : tuple of str
-        Anything that departed from the plan, and why.
-    """
-
-    points: Any = dataclasses.field(repr=False)
-    projection: Projection
-    plan: Plan
-    certificate: Certificate | None
-    draws: int
-    notes: tuple[str, ...]
-
-    def __str__(self) -> str:
-        plan, used = self.plan, self.projection
-        head = f"{plan.n:,} points from {used.d:,} to {used.k:,} dimensions"
-        lines = (
-            [f"{head} by the {used.family} map of seed {used.seed}.", plan.guarantee()]
-            if plan.reduces
-            else [f"{head}, unchanged."]
-        )
-        check = "Not checked." if self.certificate is None else str(self.certificate)
-        return "\n".join([*lines, check, *plan.notes, *self.notes])
 
 
 def _rounding_error(x: Points, projection: Projection, certificate: Certificate) -> float:
@@ -87,7 +49,13 @@ def _failure(certificate: Certificate, cause: str) -> DistortionError:
 
 
 def _search(
-    x: Points, plan: Plan, projection: Projection, eps: float | None, check: bool, **running: Any
+    x: Points,
+    plan: Plan,
+    projection: Projection,
+    eps: float | None,
+    check: bool,
+    every_pair: bool,
+    **running: Any,
 ) -> Reduction:
     """Apply and check; on failure widen to float64 if rounding is to blame, or else draw again."""
     draws, notes = 1, []
@@ -104,7 +72,15 @@ def _search(
             continue
         if not check:
             return Reduction(points, projection, plan, None, draws, tuple(notes))
-        found = certify(x, points, eps, confidence=confidence, seed=projection.seed, **running)
+        found = certify(
+            x,
+            points,
+            eps,
+            pairs="all" if every_pair else "auto",
+            confidence=confidence,
+            seed=projection.seed,
+            **running,
+        )
         if found.confidence is not None:
             found = dataclasses.replace(found, confidence=_CONFIDENCE)
         result = Reduction(points, projection, plan, found, draws, tuple(notes))
@@ -151,6 +127,8 @@ def reduce(
     family: str = "auto",
     seed: int = 0,
     check: bool = True,
+    smallest: bool = False,
+    effort: int = 1,
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> Reduction:
@@ -168,6 +146,11 @@ def reduce(
         The first seed to try; later draws take the next ones.
     check : bool
         False skips the check, and with it the second draws and the guard against rounding.
+    smallest : bool
+        Fit a map to these points, for the least k that can be certified or, with `k`, the least
+        distortion. It promises nothing about other points.
+    effort : {0, 1, 2, 3}
+        How long that search goes on; 0 only draws unrefined maps.
 
     Raises
     ------
@@ -182,14 +165,37 @@ def reduce(
     """
     x, seed = as_points(X), scalars.seed(seed)
     plan = plan_for(x, eps=eps, k=k, delta=delta, family=family)
+    required = None if eps is None and k is not None else plan.eps
+    effort, threads = scalars.integer("effort", effort, 0, 3), scalars.threads(threads)
+    if smallest and not check:
+        raise ValueError("smallest needs the check: a fitted map has no other guarantee")
+
+    def delivered(result: Reduction, *notes: str) -> Reduction:
+        points = containers.like(X, result.points)
+        return dataclasses.replace(result, points=points, notes=result.notes + notes, _original=X)
+
+    notes = []
+    if smallest and (k is None or plan.reduces):
+        from lowdim.reduction.smallest import improvements
+
+        best = None
+        try:
+            for best in improvements(x, plan, k, required, seed, effort, threads, progress):  # noqa: B007
+                pass
+        except KeyboardInterrupt:
+            if best is None or best.certificate is None or best.certificate.ok is False:
+                raise
+            raise Interrupted(delivered(best, "The search was interrupted.")) from None
+        if best is not None:
+            if best.certificate is not None and best.certificate.ok is False:
+                raise _failure(best.certificate, "use a larger k, eps or effort")
+            return delivered(best)
+        notes.append("No fitted map held with a smaller k than this.")
     if plan.reduces:
         projection = plan.projection(seed)
     else:
         projection = Projection(plan.d, plan.d if k is None else plan.k, "identity")
-    required = None if eps is None and k is not None else plan.eps
-    result = _search(x, plan, projection, required, check, threads=threads, progress=progress)
-    notes = result.notes
-    if not plan.reduces:
         padding = ", padded with zeros" if projection.k > plan.d else ""
-        notes += (f"The identity map was used: the points are as they were{padding}.",)
-    return dataclasses.replace(result, points=containers.like(X, result.points), notes=notes)
+        notes.append(f"The identity map was used: the points are as they were{padding}.")
+    running = {"threads": threads, "progress": progress}
+    return delivered(_search(x, plan, projection, required, check, smallest, **running), *notes)

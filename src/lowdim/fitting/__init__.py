@@ -1,0 +1,1 @@
+"""Fitting a linear map to given points, so that all their pairs hold in very few dimensions."""

@@ -1,0 +1,119 @@
+"""A quick pass over all pairs, which steers the fit. The verdict is always `certify`'s."""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+
+from lowdim.certification.rows import Rows
+from lowdim.inputs.points import FLOAT32, Array
+from lowdim.kernels.cpu.pairs import find_strained, measure_ratios
+from lowdim.runtime.blocks import blocks, length
+from lowdim.runtime.threads import Workers
+
+TILE = 1024
+KEPT_BYTES = 1 << 30  # of original distances; tiles beyond this are computed again in each scan
+_ACCURACY = 0.003  # of an original distance
+_NEAR = 0.55  # of eps: pairs further from 1 are watched, if there is room
+
+
+class Pairs(NamedTuple):
+    first: Array
+    second: Array
+    weights: Array  # 1 / the original squared distance
+
+    def ratios(self, y: Array) -> Array:
+        ratios = np.empty(len(self.weights))
+        measure_ratios(y, *self, ratios)
+        return ratios
+
+
+class Scan(NamedTuple):
+    active: Pairs
+    distortion: float  # exact where it is near eps or above; otherwise it may read low
+    violations: int
+
+
+class Scanner:
+    """Compares rows y with the rows of `x`, in units of 2**exponent.
+
+    The first `fitted_rows` can be scanned alone.
+    """
+
+    def __init__(
+        self, x: Rows, fitted_rows: int, exponent: int, width: int, workers: Workers
+    ) -> None:
+        self._x, self._exponent, self._workers = x, exponent, workers
+        self._active_per_row = min(max(width // 16, 60), 120)  # they cost about what a product does
+        self._parts = blocks(fitted_rows, TILE) + blocks(x.n, TILE, fitted_rows)
+        self._kept: dict[tuple[int, int], Array] = {}
+
+    def distances(self, first: Array, second: Array) -> Array:
+        direct = self._x.squared_distances(first, second)
+        return np.asarray(np.ldexp(direct, 2 * (self._x.exponent - self._exponent)))
+
+    def largest_weight(self) -> float:
+        tiles, found = list(itertools.combinations_with_replacement(self._parts, 2)), [0.0]
+        self._workers.each(
+            lambda number: found.append(float(self._weights(*tiles[number.start]).max())),
+            blocks(len(tiles), 1),
+            self._x.n**2 / 2 * (self._x.width + 300) * 25e-12,
+        )
+        return max(found)
+
+    def _weights(self, first: slice, second: slice) -> Array:
+        key = first.start, second.start
+        if key in self._kept:
+            return self._kept[key]
+        gram, a, b, exponent = self._x.products(first, second, FLOAT32)
+        distances = a[0][:, None] + b[0] - 2 * gram
+        unsure = distances * _ACCURACY <= a[1][:, None] + b[1]
+        if first == second:
+            distances, unsure = np.triu(distances, 1), np.triu(unsure, 1)
+        down, across = np.nonzero(unsure)
+        distances = np.ldexp(distances, 2 * (exponent - self._exponent))
+        distances[down, across] = self.distances(down + first.start, across + second.start)
+        weights = (1 / np.maximum(distances, 1e-37)).astype(np.float32)
+        weights[distances == 0] = 0
+        if len(self._kept) * 4 * TILE**2 < KEPT_BYTES:
+            self._kept[key] = weights
+        return np.asarray(weights)
+
+    def _room(self, pairs: int, rows: int) -> int:
+        """How many of a tile's pairs may be watched."""
+        return 2 * self._active_per_row * pairs // rows + 64
+
+    def scan(self, y: Array, eps: float) -> Scan:
+        """Find the pairs of `y` that are near or past an edge of the band; the worst, if many."""
+        near = _NEAR * eps
+        parts = [part for part in self._parts if part.stop <= len(y)]
+        tiles = list(itertools.combinations_with_replacement(parts, 2))
+        lengths = np.einsum("ij,ij->i", y, y)
+        rounding = 4 * float(np.finfo(y.dtype).eps)
+        results: dict[int, tuple[Pairs, float, int]] = {}
+
+        def scan_tile(number: slice) -> None:
+            first, second = tiles[number.start]
+            weights = self._weights(first, second)
+            found, gram = np.empty(weights.size + 1, np.int32), y[first] @ y[second].T
+            ends, room = (lengths[first], lengths[second]), self._room(weights.size, len(y))
+            # Raise the threshold until about as many are left as there is room to watch.
+            threshold, outside = near, find_strained(gram, *ends, weights, eps, 0.0, found)
+            while find_strained(gram, *ends, weights, threshold * 1.2, 0.0, found) > room:
+                if (threshold := threshold * 1.2) > 1e3:
+                    break
+            count = find_strained(gram, *ends, weights, threshold, rounding, found)
+            down, across = np.divmod(found[:count], length(second))
+            pairs = Pairs(down + first.start, across + second.start, weights.ravel()[found[:count]])
+            errors = np.nan_to_num(np.abs(pairs.ratios(y) - 1), nan=np.inf, posinf=np.inf)
+            violations = int((errors > eps).sum()) if threshold <= eps else max(outside, 1)
+            if count > room:
+                worst = np.sort(np.argpartition(errors, -room)[-room:])
+                pairs = Pairs(*(column[worst] for column in pairs))
+            results[number.start] = pairs, errors.max(initial=0), violations
+
+        seconds = len(y) ** 2 / 2 * (y.shape[1] + 100) * 25e-12
+        self._workers.each(scan_tile, blocks(len(tiles), 1), seconds)
+        pairs, errors, violations = zip(*map(results.__getitem__, range(len(tiles))), strict=True)
+        active = Pairs(*map(np.concatenate, zip(*pairs, strict=True)))
+        return Scan(active, float(max(errors)), sum(violations))

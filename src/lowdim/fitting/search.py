@@ -1,0 +1,231 @@
+"""The search over k, or over eps at a given k. It proposes maps; `certify` has the last word."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from lowdim.certification.rows import rows_of
+from lowdim.fitting.features import Features, hybrid, principal_directions, product
+from lowdim.fitting.refine import Fit, refine
+from lowdim.fitting.scan import Scan, Scanner
+from lowdim.inputs.points import FLOAT32, FLOAT64, Array, Points
+from lowdim.maps.projection import Projection
+from lowdim.runtime.blocks import row_blocks
+from lowdim.runtime.memory import require_memory
+from lowdim.runtime.threads import Workers
+
+# Rounds of refinement for each effort. They are counted, not timed, so that a search repeats.
+ROUNDS = (0, 40, 150, 600)
+_USUAL_ROUND = 3e10  # multiply-adds; cheaper rounds count for less, and dearer ones for more
+_MOST_WORK = 6e12  # multiply-adds in one pass over all pairs
+_WIDEST = 1 << 14  # wider or sparse rows first go through a random map
+_MARGIN = 0.99  # of eps, for the scan's rounding
+DIRECTIONS = 320  # principal ones found at the start; a start uses up to k/2 of them
+_FIRST_VIOLATIONS = 20  # for each row: an unrefined map with fewer is quick to mend
+_LAST_ROUNDS = 25
+
+
+@dataclass(frozen=True)
+class HeldBack:
+    """How the pairs of rows that the fit had not yet seen fared, before its last refinement."""
+
+    rows: int
+    pairs: int
+    violations: int
+    eps: float
+    distortion: float
+
+    def __str__(self) -> str:
+        return (
+            f"Before the last refinement, {self.rows:,} rows were still unseen: "
+            f"{100 * self.violations / self.pairs:.2g}% of their pairs were outside eps = "
+            f"{self.eps:.3g}, the worst by {self.distortion:.2g}. Expect the like of new rows."
+        )
+
+
+class Candidate(NamedTuple):
+    matrix: Array  # (the base's k, k)
+    distortion: float  # as the scan saw it, in the fit's own precision
+    held_back: HeldBack | None = None
+
+
+class Search:
+    def __init__(
+        self,
+        x: Points,
+        planned_k: int,
+        seed: int,
+        effort: int,
+        workers: Workers,
+        progress: Callable[[float], None],
+    ) -> None:
+        self._progress = progress
+        (n, d), self._workers, self._rounds = x.shape, workers, float(ROUNDS[effort])
+        self._random, self._effort = np.random.default_rng([seed, 2]), effort
+        direct = isinstance(x, np.ndarray) and d <= _WIDEST
+        width = d if direct else min(d, max(planned_k, min(2 * n, 2048)))
+        self.base = Projection(d, d, "identity") if width == d else Projection(d, width, seed=seed)
+        work = math.comb(n, 2) * (rows_of(x, "X", workers).width + width + 300)
+        if work > _MOST_WORK:
+            raise ValueError(
+                f"the smallest k for {n:,} rows would take {work:.1e} multiply-adds for each pass "
+                f"over the pairs, and the limit is {_MOST_WORK:.0e}; search on a sample of at most "
+                f"{int(n * math.sqrt(_MOST_WORK / work)):,} rows, or leave out smallest"
+            )
+        require_memory(32 * n * width, "the search for the smallest k", "search on fewer rows")
+        x = x[self._random.permutation(n)]
+        self._n, self._x = n, rows_of(x, "X", workers)
+        self._seen = n - min(n // 20, 500) if effort else n
+        z, self._scanner = self._centred(x)
+        self._directions, sizes = principal_directions(
+            z[: self._seen], DIRECTIONS, self._random, workers
+        )
+        self._features = Features(z, self._directions, sizes, workers)
+
+    def _centred(self, x: Points) -> tuple[Array, Scanner]:
+        """Return the base's images, centred and scaled: in float32, unless some pair needs more."""
+        z = np.empty((self._n, self.base.k))
+        for rows in row_blocks(self._n, self.base.k, 1 << 22):
+            self.base.apply(x[rows].astype(np.float64), out=z[rows])
+        z -= z[0].copy()  # exact for equal rows, and keeps the mean's sum in range
+        exponent = math.frexp(max(z.max(), -z.min()))[1]
+        np.ldexp(z, -exponent, out=z)
+        z -= z.mean(axis=0)
+        scanner = Scanner(self._x, self._seen, exponent, self.base.k, self._workers)
+        spread = np.einsum("ij,ij->i", z, z).max() * scanner.largest_weight()
+        return z.astype(FLOAT32 if spread < 1e9 else FLOAT64, copy=False), scanner
+
+    def report_progress(self) -> None:
+        self._progress(0.9 * min(1, 1 - self._rounds / max(1, ROUNDS[self._effort])))
+
+    def _start(self, k: int) -> Array:
+        return hybrid(self._directions, k, self._random, self._workers)
+
+    def _scan(self, matrix: Array, eps: float) -> Scan:
+        return self._scanner.scan(product(self._features.z, matrix, self._workers), eps)
+
+    def _price(self, k: int) -> float:
+        """What one round at this k counts for."""
+        work = 16 * self._n * min(self._n, 2 * self.base.k) * (k + 16)
+        return min(max(math.sqrt(work / _USUAL_ROUND), 0.1), 3)
+
+    def _fit(self, rows: int, matrix: Array, eps: float, budget: float) -> Fit:
+        price = self._price(matrix.shape[1])
+        rounds, patience = math.ceil(budget / price), max(3, int(1.5 / price))
+        return refine(self._features, self._scanner, rows, matrix, eps, rounds, patience)
+
+    def _refine(self, matrix: Array, eps: float) -> Fit:
+        fit = self._fit(self._seen, matrix, eps, self._rounds)
+        self._rounds -= max(1, fit.rounds) * self._price(matrix.shape[1])
+        self.report_progress()
+        return fit
+
+    def _shrunk(self, matrix: Array, k: int) -> Array:
+        y = product(self._features.z[: self._seen], matrix, self._workers)
+        directions = np.linalg.eigh(y.T @ y)[1][:, ::-1]
+        return np.asarray(matrix @ hybrid(directions, k, self._random, self._workers))
+
+    def _finish(self, matrix: Array, eps: float) -> Candidate:
+        """Let the fit see the rows that were held back."""
+        unseen, pairs = self._n - self._seen, math.comb(self._n, 2) - math.comb(self._seen, 2)
+        scan = self._scan(matrix, eps)
+        report = HeldBack(unseen, pairs, scan.violations, eps, scan.distortion) if unseen else None
+        fit = self._fit(self._n, matrix, _MARGIN * eps, _LAST_ROUNDS * self._effort)
+        return Candidate(fit.matrix, fit.distortion, report)
+
+    def exact(self, k: int) -> Iterator[Candidate]:
+        """Yield the map that keeps every distance, if the affine rank is `k` or less."""
+        z, found = self._features.z, self._directions.shape[1]
+        if k < found or k < 1:
+            return
+        directions = principal_directions(z, k + 1, self._random, self._workers)[0]
+        rank = directions.shape[1]
+        if rank > k:
+            return
+        if self.base.family != "identity":
+            # Undo the base's distortion: give rows that span the space their true inner products.
+            offsets = product(z - z[0], directions, self._workers).astype(np.float64)
+            chosen = linalg.qr(offsets.T, mode="r", pivoting=True)[1][:rank].astype(np.int64)
+            ends = np.meshgrid(*[np.concatenate([[0], chosen])] * 2)
+            apart = self._scanner.distances(ends[0].ravel(), ends[1].ravel()).reshape(rank + 1, -1)
+            squares, axes = np.linalg.eigh((apart[0, 1:] + apart[1:, :1] - apart[1:, 1:]) / 2)
+            coordinates = axes * np.sqrt(np.maximum(squares, 0))
+            directions = directions @ np.linalg.lstsq(offsets[chosen], coordinates)[0]
+        yield Candidate(directions, 0)
+
+    def _unrefined(self, eps: float, most: int) -> tuple[Array | None, int | None]:
+        """Return the least start that holds, and the first k that is easy to mend."""
+        easy, passing, failing, k = None, None, 0, max(1, most // 64)
+        allowed = min(_FIRST_VIOLATIONS * self._n, math.comb(self._n, 2) / 10)
+        while failing < k <= most and (passing is None or passing.shape[1] > k):
+            matrix = self._start(k)
+            scan = self._scan(matrix, _MARGIN * eps)
+            if easy is None and scan.violations <= allowed:
+                easy = k
+            if scan.violations:
+                failing = k
+            else:
+                passing = matrix
+            if passing is None:  # in short strides near the first easy one
+                stride = 1.3 if easy is None and scan.violations < 20 * allowed else 2
+                k = min(most, math.ceil(k * stride))
+            elif passing.shape[1] > failing * (1.4 if self._effort else 1.05):
+                k = (failing + passing.shape[1]) // 2
+        return passing, easy
+
+    def smaller_maps(self, eps: float, most: int) -> Iterator[Candidate]:
+        """Yield maps that seem to hold `eps` on all rows, with ever less k, of at most `most`."""
+        most, aim = min(most, self.base.k - 1, self._n - 2), _MARGIN * eps
+        passing, easy = self._unrefined(eps, most)
+        if passing is not None:
+            yield Candidate(passing, aim)
+        offered = ceiling = most + 1 if passing is None else passing.shape[1]
+        fits: list[Array] = []
+        failing, k = 0, min(easy or most, ceiling - 1)
+        while self._rounds > 0 and failing < k < ceiling:
+            fit = self._refine(self._shrunk(fits[-1], k) if fits else self._start(k), aim)
+            if fit.distortion > aim:
+                failing = k
+            else:
+                fits.append(fit.matrix)
+                ceiling = k
+                # The first is finished at once, to have something if the search is cut short.
+                if len(fits) == 1 and (first := self._finish(fit.matrix, eps)).distortion <= aim:
+                    offered = k
+                    yield first
+            if ceiling <= failing * (1 + 0.1 / self._effort**2):
+                break
+            stride = 0.7 if fit.rounds <= 6 else 0.85
+            k = (
+                max(math.isqrt(failing * ceiling), failing + 1)
+                if failing
+                else int(ceiling * stride)
+            )
+        matrix = fits[-1] if fits else None
+        while matrix is not None and matrix.shape[1] < offered:
+            last = self._finish(matrix, eps)
+            if last.distortion <= aim:
+                yield last
+                return
+            # The rows held back need more room: add faint coordinates for the fit to grow.
+            extra = self._start(min(2 * math.ceil(matrix.shape[1] / 16), self.base.k))
+            matrix = np.hstack([matrix, extra[:, extra.shape[1] // 2 :] * 0.1])
+
+    def better_maps(self, k: int) -> Iterator[Candidate]:
+        """Yield maps to `k` dimensions that seem to have ever less distortion."""
+        matrix = self._start(k)
+        reached, stride = self._scan(matrix, 1e-3).distortion, 0.6
+        yield Candidate(matrix, reached)
+        while self._rounds > 0 and stride < 0.98 and reached > 2e-3:
+            aim = min(reached, 1) * stride
+            fit = self._refine(matrix, aim)
+            if fit.distortion < reached:
+                matrix, reached = fit.matrix, fit.distortion
+            if fit.distortion > aim:
+                stride = math.sqrt(stride)
+        if self._effort:
+            yield self._finish(matrix, max(reached, 1e-4) / _MARGIN)

@@ -1,0 +1,57 @@
+"""The fit's inner loops: finding the pairs that need attention, and pushing on them."""
+
+import numpy as np
+
+from lowdim.kernels.cpu.jit import In, Out, kernel, reducing_kernel
+
+
+@kernel
+def find_strained(
+    gram: In, first: In, second: In, weights: In, near: float, rounding: float, found: Out
+) -> int:
+    """List the flat positions whose ratio may be further than `near` from 1, and count them.
+
+    `first` and `second` are squared lengths; `weights` is 1 / original distance, 0 for non-pairs.
+    """
+    count = 0
+    for i in range(len(gram)):
+        products, own = gram[i], weights[i]
+        for j in range(len(own)):
+            lengths = first[i] + second[j]
+            error = abs((lengths - 2 * products[j]) * own[j] - 1) + rounding * lengths * own[j]
+            found[np.uintp(count)] = i * len(own) + j
+            count += (error > near) & (own[j] > 0)
+    return count
+
+
+@reducing_kernel
+def measure_ratios(y: In, first: In, second: In, weights: In, ratios: Out) -> None:
+    for pair in range(len(ratios)):
+        a, b, total = y[first[pair]], y[second[pair]], y.dtype.type(0)
+        for c in range(len(a)):
+            total += (a[c] - b[c]) * (a[c] - b[c])
+        ratios[pair] = total * weights[pair]
+
+
+@kernel
+def add_forces(y: In, first: In, second: In, strengths: In, gradient: Out) -> None:
+    """Add each pair's difference, times its strength, to one row, and take it from the other."""
+    for pair in range(len(strengths)):
+        if strengths[pair] != 0:
+            a, b, strength = y[first[pair]], y[second[pair]], y.dtype.type(strengths[pair])
+            push, pull = gradient[first[pair]], gradient[second[pair]]
+            for c in range(len(a)):
+                force = strength * (a[c] - b[c])
+                push[c] += force
+                pull[c] -= force
+
+
+@reducing_kernel
+def measure_strain(ratios: In, weights: In, aim: float, strengths: Out) -> float:
+    """Return the sum of cubed excesses over `aim`, and set the strengths of its gradient."""
+    total = 0.0
+    for pair in range(len(ratios)):
+        excess = max(abs(ratios[pair] - 1) - aim, 0.0)
+        total += excess**3
+        strengths[pair] = (6 if ratios[pair] > 1 else -6) * excess**2 * weights[pair]
+    return total

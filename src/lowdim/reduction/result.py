@@ -1,0 +1,86 @@
+"""What `reduce` returns."""
+
+import importlib.util
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from lowdim.certification.certificate import Certificate
+from lowdim.maps.projection import Projection
+from lowdim.planning.plan import Plan
+
+if TYPE_CHECKING:
+    from lowdim.fitting.search import HeldBack
+    from lowdim.report import Report
+
+
+@dataclass(frozen=True, eq=False)
+class Reduction:
+    """The result of `reduce`.
+
+    Attributes
+    ----------
+    points : array, frame or tensor
+        ``projection.apply(X)``.
+    projection : Projection
+        The map that was used, with the seed that worked.
+    plan : Plan
+    certificate : Certificate or None
+        The check of `points`; None with ``check=False``.
+    draws : int
+        How many seeds were tried.
+    notes : tuple of str
+        Anything that departed from the plan, and why.
+    held_back : HeldBack or None
+        For a refined map, how rows fared before the fit had seen them: `rows`, their `pairs`, the
+        `violations` of `eps` among those, and their `distortion`.
+    """
+
+    points: Any = field(repr=False)
+    projection: Projection
+    plan: Plan
+    certificate: Certificate | None
+    draws: int = 1
+    notes: tuple[str, ...] = ()
+    held_back: "HeldBack | None" = None
+    _original: Any = field(default=None, repr=False)
+
+    def __str__(self) -> str:
+        plan, used = self.plan, self.projection
+        head = f"{plan.n:,} points from {used.d:,} to {used.k:,} dimensions"
+        lines = (
+            [f"{head}, unchanged."]
+            if used.family == "identity"
+            else [f"{head} by the {used.family} map of seed {used.seed}.", plan.guarantee()]
+        )
+        check = "Not checked." if self.certificate is None else str(self.certificate)
+        return "\n".join([*lines, check, *self._remarks()])
+
+    def _remarks(self) -> list[str]:
+        return [*map(str, filter(None, [self.held_back])), *self.plan.notes, *self.notes]
+
+    def report(self, title: str = "", ids: Any = None) -> "Report":
+        """Return the page and plots that show this result. They need the `report` extra."""
+        from lowdim.report import Report
+
+        if self._original is None:
+            raise ValueError("a pickled result has no input; use lowdim.report.Report(X, points)")
+        shared = {"plan": self.plan, "notes": self._remarks(), "title": title, "ids": ids}
+        return Report(self._original, self.points, certificate=self.certificate, **shared)
+
+    def _repr_html_(self) -> str | None:
+        able = self._original is not None and all(map(importlib.util.find_spec, _REPORT_NEEDS))
+        return self.report()._repr_html_() if able else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_original": None}  # a pickle must not carry the input along
+
+
+_REPORT_NEEDS = ("matplotlib", "jinja2")
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C stopped a search. `result` is the best reduction that it had certified."""
+
+    def __init__(self, result: Reduction) -> None:
+        super().__init__()
+        self.result = result
