@@ -11,10 +11,10 @@ BLOCK = 128  # rows of the map per Philox call
 
 
 @triton.jit
-def _rows() -> tl.tensor:
-    """A block's rows in the order of a tile. In this order, each warp needs only one word."""
-    m = tl.arange(0, 128)
-    return (m >> 4 & 3) * 32 + (m >> 6) * 16 + (m & 15)
+def _in_row_order(tile: tl.tensor) -> tl.tensor:
+    """Undo the order of `_signs`, in which each warp needs only one word of a column."""
+    words_first = tl.permute(tl.reshape(tile, (2, 4, 16, tile.shape[1])), (1, 0, 2, 3))
+    return tl.reshape(words_first, (128, tile.shape[1]))
 
 
 @triton.jit
@@ -26,7 +26,10 @@ def _signs(
     columns: tl.constexpr,
     dtype: tl.constexpr,
 ) -> tl.tensor:
-    """The 128 x `columns` tile of signs from column `first` on, in a 16-bit float type."""
+    """The 128 x `columns` tile of signs from column `first` on, in a 16-bit float type.
+
+    Its rows are the low halves of the four words, and then their high halves.
+    """
     column = first + tl.arange(0, columns)
     zero = tl.zeros((columns,), tl.uint32)  # wider counters would select the 64-bit generator
     low, high = column.to(tl.uint32), (column >> 32).to(tl.uint32)
@@ -109,7 +112,7 @@ def multiply(
     start = split * span
     length = tl.minimum(inner - start, span).to(tl.int32)
 
-    within = _rows() if adjoint else tl.arange(0, step)
+    within = tl.arange(0, step)
     source = x + point[None, :] * row_stride + (start + within[:, None]) * column_stride
     sums = tl.zeros((across, points), tl.float32)
     for done in range(0, length, step):
@@ -117,12 +120,15 @@ def multiply(
         values = tl.load(source + tl.cast(done, tl.int64) * column_stride, present, 0.0)
         if adjoint:
             first = offset + outer_tile * columns
-            signs = tl.trans(_signs(seed, stream, (start + done) // 128, first, columns, dtype))
+            signs = _signs(seed, stream, (start + done) // 128, first, columns, dtype)
+            signs = tl.trans(_in_row_order(signs))
         else:
             signs = _signs(seed, stream, outer_tile, offset + start + done, columns, dtype)
         sums = _add_product(signs, values, sums, widen)
 
-    output = tl.arange(0, across) if adjoint else _rows()
+    if not adjoint:
+        sums = _in_row_order(sums)
+    output = tl.arange(0, across)
     target = out + (split * n + point[None, :]) * outer + outer_tile * across
     wanted = (point[None, :] < n) & (output[:, None] < outer - outer_tile * across)
     tl.store(target + output[:, None], sums * scale, wanted)
