@@ -4,6 +4,8 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from oracles import assert_product, pair_ratios, worst_distortion
 from scipy import sparse
 
@@ -152,3 +154,26 @@ def test_too_much_work_is_refused_up_front(monkeypatch):
     assert search._MOST_WORK > 70_000**2 / 2 * (2 * 784 + 300)  # all of Fashion-MNIST
     with pytest.raises(ValueError, match="needs the check"):
         lowdim.reduce(STRUCTURED, smallest=True, check=False)
+
+
+@settings(max_examples=40)
+@given(
+    n=st.integers(1, 45),
+    d=st.sampled_from([1, 2, 3, 9, 60, 3000]),
+    density=st.sampled_from([0.02, 1]),
+    store=st.sampled_from([np.asarray, sparse.csr_array]),
+    wanted=st.sampled_from([{"eps": 0.05}, {"eps": 0.6}, {"k": 1}, {"k": 2}, {"k": 8}, {"k": 50}]),
+    effort=st.integers(0, 1),
+    seed=st.integers(0, 2**32),
+)
+def test_any_small_input_is_delivered_as_certified(n, d, density, store, wanted, effort, seed):
+    random = np.random.default_rng(seed)
+    X = random.integers(-3, 4, (n, d)).astype(np.float32) * (random.random((n, d)) < density)
+    result = lowdim.reduce(store(X), smallest=True, effort=effort, seed=seed, **wanted)
+    distortion = np.abs(pair_ratios(X, result.points)[1] - 1).max(initial=0)
+    assert result.certificate.distortion == pytest.approx(distortion, abs=1e-9)
+    if "k" in wanted:
+        assert result.points.shape == (n, wanted["k"])
+    else:
+        assert distortion <= wanted["eps"]
+        assert result.points.shape[1] <= max(1, np.linalg.matrix_rank((X - X[0]).astype(float)))
