@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from lowdim.inputs.points import Array
-from lowdim.runtime.blocks import blocks
+from lowdim.runtime.blocks import blocks, ceil_div
 from lowdim.runtime.threads import Workers
 
 _DAMPED = 128  # leading directions; undamped, the largest few would dictate the step for all
@@ -14,7 +14,7 @@ _DAMPED = 128  # leading directions; undamped, the largest few would dictate the
 def product(a: Array, b: Array, workers: Workers) -> Array:
     """Return ``a @ b``. The blocks depend on the shapes alone, so threads do not change a fit."""
     out = np.empty((len(a), b.shape[1]), np.result_type(a, b))
-    parts = blocks(len(a), max(64, min(512, -(-len(a) // 4))))
+    parts = blocks(len(a), max(64, min(512, ceil_div(len(a), 4))))
     seconds = a.size * (b.shape[1] + 10) * 25e-12
     workers.each(lambda rows: np.matmul(a[rows], b, out=out[rows]), parts, seconds)
     return out

@@ -26,7 +26,7 @@ def _apply_narrow(spec: Spec, x: Array, offset: int, out: Array, workers: Worker
     from lowdim.kernels.cpu.philox import draw_blocks
     from lowdim.kernels.cpu.signs import byte_signs
 
-    (n, d), width = x.shape, round_up(spec.k, 8)
+    (n, d), width, table = x.shape, round_up(spec.k, 8), byte_signs(out.dtype)
     threads = workers.count(n * (d + 32) * width * _SPARSE_SECONDS)
     parts = blocks(n, round_up(ceil_div(n, threads), ROWS))
 
@@ -36,7 +36,6 @@ def _apply_narrow(spec: Spec, x: Array, offset: int, out: Array, workers: Worker
             draw_blocks(spec.seed, streams.RADEMACHER, 0, indices(shifted(slab, offset)), words)
             for part, block in panel_blocks(x, rows, slab, out.dtype, in_place=2048):
                 sums = np.zeros((round_up(len(block), ROWS), width), out.dtype)
-                table = byte_signs(out.dtype)
                 project_narrow(block, words[0, 0], table, spec.scale, add, sums, out[part])
                 yield block.size / x.size
 
