@@ -9,7 +9,9 @@ if TYPE_CHECKING:
     from lowdim.bounds.textbook import textbook_dim
     from lowdim.certification.certificate import Certificate
     from lowdim.certification.certify import certify
+    from lowdim.clustering.kmeans import Clusters, kmeans
     from lowdim.maps.projection import Projection, load
+    from lowdim.neighbors.index import NeighborIndex
     from lowdim.planning.plan import Plan
     from lowdim.planning.solve import plan
     from lowdim.reduction.reduce import reduce
@@ -18,12 +20,15 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "Certificate",
+    "Clusters",
     "DistortionError",
     "Interrupted",
+    "NeighborIndex",
     "Plan",
     "Projection",
     "Reduction",
     "certify",
+    "kmeans",
     "load",
     "plan",
     "reduce",
@@ -33,11 +38,14 @@ __all__ = [
 # Loaded on first use, so that `import lowdim` and `lowdim --help` are quick.
 _MODULES = {
     "Certificate": "certification.certificate",
+    "Clusters": "clustering.kmeans",
     "Interrupted": "reduction.result",
+    "NeighborIndex": "neighbors.index",
     "Plan": "planning.plan",
     "Projection": "maps.projection",
     "Reduction": "reduction.result",
     "certify": "certification.certify",
+    "kmeans": "clustering.kmeans",
     "load": "maps.projection",
     "plan": "planning.solve",
     "reduce": "reduction.reduce",

@@ -22,7 +22,7 @@ from lowdim.inputs.points import (
     require_finite,
     working_dtype,
 )
-from lowdim.inputs.sparse import squeeze_columns
+from lowdim.inputs.sparse import by_column, product_work, squeeze_columns
 from lowdim.kernels.cpu import distances
 from lowdim.runtime.blocks import blocks, length, row_blocks
 from lowdim.runtime.threads import Workers
@@ -153,7 +153,8 @@ class DenseRows(Rows):
                 else (self.take(rows, columns), 0)
             )
             block = np.empty((length(rows), length(columns)), dtype)
-            distances.centre_rows(source, left, self._centre[columns], 2.0**-shift, block)
+            scales, centre = np.full(len(block), 2.0**-shift), self._centre[columns] * 2.0**-shift
+            distances.centre_rows(source, left, scales, centre, block)
             distances.add_squared_lengths(block, totals)
             return block
 
@@ -178,8 +179,7 @@ class SparseRows(Rows):
         self._indptr, self._columns = points.indptr.astype(np.int64), squeeze_columns(points)[1]
         uses = np.bincount(self._columns)
         self._values, self._used = self._rescaled(values), max(1, len(uses))
-        # A scattered multiply-add costs about a hundred of BLAS's.
-        self.width = (100 * float(np.square(uses / self.n).sum())) + points.nnz / self.n
+        self.width = product_work(uses, self.n)
         self._by_column: dict[tuple[int, int], tuple[Array, Array, Array]] = {}
 
     @cached_property
@@ -192,7 +192,7 @@ class SparseRows(Rows):
 
     def squared_distances(self, first: Array, second: Array) -> Array:
         out, parts = np.empty(len(first)), (self._indptr, self._columns, self._values)
-        distances.sum_squared_differences_sparse(*parts, first, second, out)
+        distances.sum_squared_differences_sparse(*parts, *parts, first, second, out)
         return out
 
     def squared_lengths(self, rows: Array) -> Array:
@@ -203,22 +203,17 @@ class SparseRows(Rows):
         """Return a block's (column, row) pairs sorted by column, their values, and its lengths."""
         key = rows.start, rows.stop
         if key not in self._by_column:
-            block = self.take(rows).tocoo()
-            order = np.argsort(block.col, kind="stable")
-            values = np.ldexp(block.data, -_exponent(self._largest))
-            lengths = np.bincount(block.row, values * values, length(rows))
-            terms = 2 * int(np.bincount(block.row, minlength=1).max())
-            self._by_column[key] = (
-                np.column_stack([block.col, block.row]).astype(np.int64)[order],
-                values[order],
-                self._with_errors(lengths, terms, FLOAT64),
-            )
+            places, values = by_column(self.take(rows))
+            values = np.ldexp(values, -_exponent(self._largest))
+            lengths = np.bincount(places[:, 1], values * values, length(rows))
+            terms = 2 * int(np.bincount(places[:, 1], minlength=1).max())
+            self._by_column[key] = places, values, self._with_errors(lengths, terms, FLOAT64)
         return self._by_column[key]
 
     def products(self, first: slice, second: slice, dtype: np.dtype[Any]) -> Products:
         (*a, a_lengths), (*b, b_lengths) = self._block(first), self._block(second)
         gram = np.zeros((length(first), length(second)))
-        distances.add_sparse_products(a[0], a[1], b[0], b[1], gram)
+        distances.add_sparse_products(a[0], a[1], b[0], b[1], 0, gram)
         return Products(gram, a_lengths, b_lengths, self.exponent + _exponent(self._largest))
 
 

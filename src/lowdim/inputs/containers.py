@@ -4,6 +4,7 @@ Their libraries are looked up, never imported: a caller who passes one has loade
 """
 
 import sys
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,32 @@ def values_of(data: Any, name: str) -> Any:
 def index_of(data: Any) -> Any:
     """Return a frame's row labels, or None."""
     return data.index if _is(data, "pandas", "DataFrame") else None
+
+
+def names_of(data: Any) -> tuple[str, ...] | None:
+    """Return a frame's column names, if they are text and tell its columns apart."""
+    names = tuple(data.columns) if _is(data, "pandas", "DataFrame") else ()
+    usable = names and all(isinstance(name, str) for name in names)
+    return names if usable and len(set(names)) == len(names) else None
+
+
+def positions_of(wanted: Sequence[str], given: Sequence[str], name: str) -> list[int]:
+    """Return where each of the `wanted` columns is among those `given`."""
+    places = {column: at for at, column in enumerate(given)}
+    if missing := [column for column in wanted if column not in places]:
+        raise ValueError(
+            f"{name} lacks {len(missing):,} of the {len(wanted):,} columns needed, such as "
+            + ", ".join(map(repr, missing[:3]))
+        )
+    return [places[column] for column in wanted]
+
+
+def in_order(data: Any, wanted: Sequence[str] | None, name: str) -> Any:
+    """Return a frame's `wanted` columns, in that order; anything without names as it is."""
+    given = None if wanted is None else names_of(data)
+    if wanted is None or given is None or given == wanted:
+        return data
+    return data[[given[at] for at in positions_of(wanted, given, name)]]
 
 
 def like(original: Any, values: Any) -> Any:

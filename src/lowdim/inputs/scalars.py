@@ -1,7 +1,7 @@
 """Checks of single numbers and names."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 
 from lowdim.runtime.threads import MAX_THREADS
@@ -35,6 +35,13 @@ def fraction(name: str, value: object) -> float:
     return number
 
 
+def share(name: str, value: object) -> float:
+    number = _real(name, value)
+    if not 0 < number <= 1:
+        raise ValueError(f"{name} must be above 0 and at most 1 (0.99 is 99%), got {value}")
+    return number
+
+
 def positive(name: str, value: object) -> float:
     number = _real(name, value)
     if not 0 < number < math.inf:
@@ -47,6 +54,15 @@ def choice(name: str, value: object, options: Collection[str]) -> str:
         error = ValueError if isinstance(value, str) else TypeError
         raise error(f"{name} must be one of {', '.join(options)}; got {value!r}")
     return value
+
+
+def names(name: str, value: Iterable[str], count: int) -> tuple[str, ...]:
+    given = tuple(value)
+    if isinstance(value, str) or not all(isinstance(each, str) for each in given):
+        raise TypeError(f"{name} must be a sequence of strings")
+    if not len(given) == len(set(given)) == count:
+        raise ValueError(f"{name} must be {count:,} different names, got {len(set(given)):,}")
+    return given
 
 
 def seed(value: object) -> int:

@@ -1,6 +1,6 @@
 """The map that users hold."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -49,6 +49,8 @@ class Projection(Spec):
         "auto" computes in the input's type. `reduce` sets "float64" where float32 broke eps.
     fit : optional
         Set by ``reduce(smallest=True)``: the stored `basis` of a fitted map, and its `eps`.
+    columns : sequence of str, optional
+        The names of the input's columns, by which `apply` matches those of a frame.
 
     Examples
     --------
@@ -67,6 +69,7 @@ class Projection(Spec):
         sparsity: int | None = None,
         precision: str = "auto",
         fit: Fit | None = None,
+        columns: Iterable[str] | None = None,
     ) -> None:
         kind = FAMILIES[scalars.choice("family", family, FAMILIES)]
         k = scalars.integer("k", k, highest=scalars.MAX_K)
@@ -79,6 +82,7 @@ class Projection(Spec):
             sparsity=None if sparsity is None else scalars.integer("sparsity", sparsity, 1, k),
             precision=scalars.choice("precision", precision, ("auto", "float64")),
             fit=fit,
+            columns=None if columns is None else scalars.names("columns", columns, d),
         )
         if fit is not None and family != Fitted.name:
             raise ValueError(f"the {family} family takes no fit")
@@ -113,6 +117,8 @@ class Projection(Spec):
         def product_for(width: int) -> Product:
             return Product(self, self._first_column(offset, width), width, False, workers)
 
+        if self.columns is not None and offset is None:
+            X = containers.in_order(X, self.columns, "X")
         return _multiply(X, "X", product_for, out)
 
     def adjoint(

@@ -14,3 +14,4 @@ class Spec:
     sparsity: int | None
     precision: str
     fit: Any = field(default=None, repr=False)  # a fitted map's `Fit`
+    columns: tuple[str, ...] | None = field(default=None, repr=False, compare=False)

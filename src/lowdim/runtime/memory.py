@@ -1,5 +1,6 @@
 """Refusing what cannot fit, before the system kills the process for it."""
 
+import mmap
 from typing import Any
 
 import numpy as np
@@ -40,3 +41,14 @@ def allocate(n: int, width: int, dtype: DTypeLike) -> NDArray[Any]:
         way_out = "use a larger eps or a smaller k, or apply the map to a block at a time"
         require_memory(size, f"an output of {n:,} x {width:,}", way_out)
     return np.empty((n, width), dtype)
+
+
+def _mapping(array: Any) -> mmap.mmap | None:
+    while isinstance(array, np.ndarray):
+        array = array.base
+    return array if isinstance(array, mmap.mmap) else None
+
+
+def is_mapped(array: Any) -> bool:
+    """Whether the array's values lie in a file."""
+    return _mapping(array) is not None

@@ -89,6 +89,10 @@ class Workers:
         """The same threads, for work that is no part of the reported stage."""
         return Workers(self._threads)
 
+    def during(self, stage: str) -> "Workers":
+        """The same threads and callback, for another stage."""
+        return Workers(self._threads, self._progress, stage)
+
     def run(self, tasks: Iterable[Task], threads: int) -> None:
         """Run all tasks. An error or Ctrl-C stops every thread after its current step."""
         if threads == 1 and self._progress is None:
@@ -109,7 +113,7 @@ class Workers:
                     for share in task:
                         shares[index] += share
                         if index == 0:
-                            self._report(min(sum(shares), 1.0))
+                            self.report(min(sum(shares), 1.0))
                         if stop.is_set():
                             return
             except BaseException:
@@ -132,7 +136,7 @@ class Workers:
         finally:
             stop.set()
             wait([helper for helper in helpers if not helper.cancel()])
-        self._report(1.0)
+        self.report(1.0)
 
     def each(self, function: Callable[[slice], object], parts: list[slice], seconds: float) -> None:
         """Call `function` on every part, where all of them take about `seconds` on one thread."""
@@ -143,6 +147,6 @@ class Workers:
 
         self.run(map(task, parts), max(1, min(self.count(seconds), len(parts))))
 
-    def _report(self, share: float) -> None:
+    def report(self, share: float) -> None:
         if self._progress is not None:
             self._progress(self._stage, share)

@@ -1,64 +1,118 @@
 """Squared distances and inner products of rows, summed in float64."""
 
+import math
+
 import numpy as np
 
-from lowdim.kernels.cpu.jit import In, Out, kernel, reducing_kernel
+from lowdim.kernels.cpu.jit import In, Out, exact, kernel, reducing, reducing_kernel
+from lowdim.kernels.cpu.simd import line_lanes, prefetch
+
+_HUGE = 2.0**600  # brings any sum of squares that left float64 back into it
+
+
+@reducing
+def _squared_difference(a: In, a_scale: float, b: In, b_scale: float) -> float:
+    total = 0.0
+    for c in range(len(a)):
+        difference = np.float64(a[c]) * a_scale - np.float64(b[c]) * b_scale
+        total += difference * difference
+    return total
+
+
+@reducing
+def _squared_length(values: In) -> float:
+    total = 0.0
+    for c in range(len(values)):
+        total += np.float64(values[c]) * np.float64(values[c])
+    return total
+
+
+@exact
+def _extreme_norm(values: In, squared: float) -> float:
+    scale, total = _HUGE if squared < 1 else 1 / _HUGE, 0.0
+    for value in values:
+        total += (np.float64(value) * scale) ** 2
+    return math.sqrt(total) / scale
 
 
 @reducing_kernel
 def sum_squared_differences(x: In, first: In, second: In, out: Out) -> None:
     for pair in range(len(out)):
-        a, b, total = x[first[pair]], x[second[pair]], 0.0
-        for c in range(len(a)):
-            difference = np.float64(a[c]) - np.float64(b[c])
-            total += difference * difference
-        out[pair] = total
+        out[pair] = _squared_difference(x[first[pair]], 1.0, x[second[pair]], 1.0)
+
+
+@reducing_kernel
+def sum_scaled_differences(
+    x: In, x_scales: In, y: In, y_scales: In, first: In, second: In, out: Out
+) -> None:
+    """The same between rows of `x` and of `y`, each times its scale."""
+    d = y.shape[1]
+    for pair in range(len(out)):
+        following = second[min(pair + 1, len(out) - 1)] * d
+        for c in range(0, min(d, 1024), line_lanes(y)):  # scattered short rows defeat the hardware
+            prefetch(y, following + c)
+        a, b = first[pair], second[pair]
+        out[pair] = _squared_difference(x[a], x_scales[a], y[b], y_scales[b])
 
 
 @kernel
 def sum_squared_differences_sparse(
-    indptr: In, columns: In, values: In, first: In, second: In, out: Out
+    x_indptr: In,
+    x_columns: In,
+    x_values: In,
+    y_indptr: In,
+    y_columns: In,
+    y_values: In,
+    first: In,
+    second: In,
+    out: Out,
 ) -> None:
-    """The same for sorted CSR rows, by merging them."""
+    """The same for sorted CSR rows in float64, by merging them."""
     for pair in range(len(out)):
-        a, a_end = indptr[first[pair]], indptr[first[pair] + 1]
-        b, b_end = indptr[second[pair]], indptr[second[pair] + 1]
+        a, a_end = x_indptr[first[pair]], x_indptr[first[pair] + 1]
+        b, b_end = y_indptr[second[pair]], y_indptr[second[pair] + 1]
         total = 0.0
         while a < a_end or b < b_end:
-            take_a = a < a_end and (b == b_end or columns[a] <= columns[b])
-            take_b = b < b_end and (a == a_end or columns[b] <= columns[a])
-            difference = (values[a] if take_a else 0.0) - (values[b] if take_b else 0.0)
+            take_a = a < a_end and (b == b_end or x_columns[a] <= y_columns[b])
+            take_b = b < b_end and (a == a_end or y_columns[b] <= x_columns[a])
+            difference = (x_values[a] if take_a else 0.0) - (y_values[b] if take_b else 0.0)
             total += difference * difference
             a, b = a + take_a, b + take_b
         out[pair] = total
 
 
 @kernel
-def centre_rows(x: In, left: int, centre: In, scale: float, out: Out) -> None:
-    """Set `out` to ``(x - centre) * scale`` from column `left` on, rounding once."""
+def centre_rows(x: In, left: int, scales: In, centre: In, out: Out) -> None:
+    """Set `out` to ``x * scales - centre`` from column `left` on, computed in float64."""
     for row in range(len(out)):
-        source, target = x[row, left:], out[row]
+        source, scale, target = x[row, left:], scales[row], out[row]
         for c in range(len(centre)):
-            target[c] = (np.float64(source[c]) - centre[c]) * scale
+            target[c] = np.float64(source[c]) * scale - centre[c]
 
 
 @reducing_kernel
 def add_squared_lengths(x: In, totals: Out) -> None:
     for row in range(len(x)):
-        values, total = x[row], 0.0
-        for c in range(len(values)):
-            total += np.float64(values[c]) * np.float64(values[c])
-        totals[row] += total
+        totals[row] += _squared_length(x[row])
+
+
+@reducing_kernel
+def measure_norms(values: In, starts: In, out: Out) -> None:
+    """The norms of the runs of `values` between `starts`, even if their squares leave float64."""
+    for row in range(len(out)):
+        own = values[starts[row] : starts[row + 1]]
+        total = _squared_length(own)
+        out[row] = math.sqrt(total) if 1e-250 < total < 1e300 else _extreme_norm(own, total)
 
 
 @kernel
-def add_sparse_products(a: In, a_values: In, b: In, b_values: In, gram: Out) -> None:
-    """Add the inner products of two blocks, each a list of (column, row) sorted by column."""
+def add_sparse_products(a: In, a_values: In, b: In, b_values: In, left: int, gram: Out) -> None:
+    """Add the inner products of two blocks that `by_column` listed, from column `left` on."""
     start = 0
     for i in range(len(a)):
         while start < len(b) and b[start, 0] < a[i, 0]:
             start += 1
-        target, value, j = gram[a[i, 1]], a_values[i], start
+        target, value, j = gram[a[i, 1], left:], a_values[i], start
         while j < len(b) and b[j, 0] == a[i, 0]:
             target[np.uintp(b[j, 1])] += value * b_values[j]
             j += 1

@@ -102,6 +102,17 @@ def inlined(function: Function) -> Function:
     return cast("Function", register_jitable(forceinline=True, **_OPTIONS)(function))
 
 
+def reducing(function: Function) -> Function:
+    """`inlined`, for a function whose sums may be reordered."""
+    options = {"forceinline": True, "fastmath": {"reassoc"}} | _OPTIONS
+    return cast("Function", register_jitable(**options)(function))
+
+
+def exact(function: Function) -> Function:
+    """`shared`, and computed as written even when a reducing kernel calls it."""
+    return cast("Function", register_jitable(fastmath=False, **_OPTIONS)(function))
+
+
 def shared(function: Function) -> Function:
     """Make `function` callable from kernels, without a copy of its code at each call."""
     return cast("Function", register_jitable(**_OPTIONS)(function))

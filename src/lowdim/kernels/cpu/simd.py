@@ -155,6 +155,27 @@ def multiply_add(_: Any, vector: Any, scalar: Any, addend: Any) -> Any:
 
 
 @intrinsic
+def lanes_below(_: Any, vector: Any, limit: Any) -> Any:
+    """A bit for each lane that is below `limit`, the first lane lowest. NaN is not below."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        below = builder.fcmp_ordered("<", arguments[0], _splat(builder, arguments[1], vector.lanes))
+        return builder.zext(builder.bitcast(below, ir.IntType(vector.lanes)), ir.IntType(64))
+
+    return types.int64(vector, vector.dtype), emit
+
+
+@intrinsic
+def lowest_bit(_: Any, word: Any) -> Any:
+    """The position of the lowest set bit of a word that has one."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], ir.IntType(1)(1))
+
+    return types.int64(types.int64), emit
+
+
+@intrinsic
 def load_transposed(_: Any, array: Any, at: Any, stride: Any) -> Any:
     """Read eight vectors of eight, `stride` elements apart, and return the block's columns."""
     kind = Vector(array.dtype, 8)

@@ -1,0 +1,115 @@
+"""Nearest neighbours and k-means, end to end: projecting, tuning and building are all timed."""
+
+import time
+
+import faiss
+import numpy as np
+from scipy import sparse
+from sklearn.cluster import KMeans
+from sklearn.neighbors import NearestNeighbors
+
+import lowdim
+from benchmarks import datasets
+from benchmarks.harness import duration, header, line, race, report, uncached
+
+COUNT = 10
+
+
+def brute_force(X, Q):
+    return NearestNeighbors(n_neighbors=COUNT, algorithm="brute").fit(X).kneighbors(Q)
+
+
+def with_faiss(index, X, Q):
+    index.add(X)
+    return index.search(X, COUNT + 1)[1][:, 1:] if Q is None else index.search(Q, COUNT)[1]
+
+
+def recall_meter(X, Q):
+    """Return a function from indices to their recall, by distances in float64."""
+    X, Q = X.astype(np.float64), None if Q is None else Q.astype(np.float64)
+    furthest = brute_force(X, Q)[0][:, -1]
+
+    def recall(indices):
+        hits = 0
+        for column in indices.T:
+            gaps = X[column] - (X if Q is None else Q)
+            squares = gaps.multiply(gaps) if sparse.issparse(gaps) else np.square(gaps, out=gaps)
+            hits += np.sum(np.ravel(squares.sum(axis=1)) <= furthest**2 * (1 + 1e-9) + 1e-9)
+        return hits / indices.size
+
+    return recall
+
+
+def neighbours(work, X, Q, target, beside_faster):
+    ours, recall = uncached(lambda: lowdim.NeighborIndex(X).query(Q, COUNT)), recall_meter(X, Q)
+    work += f", recall {recall(ours()[1]):.4f}"
+    peers = {"scikit-learn": lambda: brute_force(X, Q)}
+    if not sparse.issparse(X):
+        peers["FAISS flat"] = lambda: with_faiss(faiss.IndexFlatL2(X.shape[1]), X, Q)
+    mine, *theirs = race(ours, *peers.values(), patience=12)
+    for name, taken in zip(peers, theirs, strict=True):
+        report(work, name, mine, taken, target if beside_faster or name == "scikit-learn" else None)
+    return recall
+
+
+def timed(function):
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
+def beside_graph(name, X, Q, recall):
+    """Each one's time to build and to answer, at the least efSearch that has recall 0.99."""
+    graph, index = faiss.IndexHNSWFlat(X.shape[1], 32), lowdim.NeighborIndex(X)
+    builds = timed(index.tune)[0], timed(lambda: graph.add(X))[0]
+    for graph.hnsw.efSearch in (16, 24, 32, 48, 64, 96, 128, 256, 512):
+        found = recall(graph.search(Q, COUNT)[1])
+        if found >= 0.99:
+            break
+    each = np.array(race(lambda: index.query(Q, COUNT), lambda: graph.search(Q, COUNT))) / len(Q)
+    even = f"{(builds[1] - builds[0]) / (each[0] - each[1]):,.0f}" if each[1] < each[0] else "never"
+    costs = (
+        f"{duration(once)} + {duration(more)}" for once, more in zip(builds, each, strict=True)
+    )
+    line(name, *costs, f"{found:.4f} at efSearch {graph.hnsw.efSearch}", even)
+
+
+def clusters(work, X, count, targets):
+    def with_faiss_kmeans(seed):
+        model = faiss.Kmeans(X.shape[1], count, seed=seed)
+        model.train(X)
+        return model.index.search(X, 1)[0].sum(dtype=np.float64)
+
+    contenders = {
+        "lowdim": lambda seed: uncached(lambda: lowdim.kmeans(X, count, seed=seed))().inertia,
+        "scikit-learn": lambda seed: KMeans(count, random_state=seed).fit(X).inertia_,
+    }
+    if not sparse.issparse(X):
+        contenders["FAISS"] = with_faiss_kmeans
+    lowdim.kmeans(X, count, seed=9)
+    runs = [
+        [time.sleep(0.15) or timed(lambda: each(seed)) for each in contenders.values()]  # noqa: B023
+        for seed in range(5)
+    ]
+    (mine, inertia), *theirs = np.median(runs, axis=0)
+    for name, (taken, other), target in zip(list(contenders)[1:], theirs, targets, strict=False):
+        report(f"{work}, inertia {inertia / other - 1:+.2%}", name, mine, taken, target)
+
+
+def run():
+    patches, fashion, fortunes = map(datasets.load, ("patches", "fashion", "fortunes"))
+    train, test = fashion[:60_000], fashion[60_000:]
+    noise = np.random.default_rng(0).standard_normal((25_000, 1024), np.float32)
+    header()
+    neighbours("neighbours of every row of `patches`", patches, None, 4, True)
+    recall = neighbours("`fashion`, 10,000 in 60,000", train, test, 2.5, True)
+    neighbours("every row of `fortunes`", fortunes, None, 1 / 1.2, False)
+    neighbours("noise, 5,000 in 20,000 x 1,024", noise[5000:], noise[:5000], 1 / 1.2, False)
+    clusters("20 clusters of `patches`", patches, 20, (10, 3))
+    clusters("10 clusters of `fashion`", fashion, 10, (None, None))
+    clusters("20 clusters of `fortunes`", fortunes, 20, (None,))
+    print()
+    header("data", "lowdim: build + a query", "FAISS HNSW", "its recall", "queries to break even")
+    beside_graph("`fashion`, 60,000 rows", train, test, recall)
+    rest, some = patches[1000:], patches[:1000]
+    beside_graph("`patches`, 4,000 rows", rest, some, recall_meter(rest, some))

@@ -1,0 +1,1 @@
+"""k-means: found in a small space, finished and reported in the original one."""

@@ -1,0 +1,198 @@
+"""Cluster in a small space, lift the centres, and polish them in the original one."""
+
+import dataclasses
+import itertools
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lowdim.clustering import seeding
+from lowdim.clustering.lloyd import Centres, Lloyd, nearest_centres
+from lowdim.inputs import containers, scalars
+from lowdim.inputs.points import FLOAT64, Array, as_points, working_dtype
+from lowdim.inputs.sparse import squeeze_columns
+from lowdim.neighbors.embedding import SplitEmbedding, leading_directions
+from lowdim.neighbors.scaled import Scaled, in_row_order
+from lowdim.neighbors.search import Queries, Searcher
+from lowdim.runtime.memory import allocate, require_memory
+from lowdim.runtime.threads import Progress, Workers, serial_blas
+
+_TOLERANCE = 5e-5  # a step's gain, as a share of the inertia, at which to stop
+_POLISH_TOLERANCE = 5e-4  # full-size steps cost many times more
+_SMALL_STEPS = 300
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Clusters:
+    """The result of `kmeans`, in the original space.
+
+    Attributes
+    ----------
+    labels : ndarray
+        Each row's nearest centre.
+    centers : ndarray
+    inertia : float
+        The sum of the rows' squared distances to their centres.
+    k : int
+        The dimension in which the clusters were first found; d where projecting would not pay.
+    steps : int
+        The steps of Lloyd's algorithm in the original space.
+    """
+
+    labels: Array = dataclasses.field(repr=False)
+    centers: Array = dataclasses.field(repr=False)
+    inertia: float
+    k: int
+    steps: int
+    _columns: tuple[str, ...] | None = dataclasses.field(default=None, repr=False)
+
+    def predict(self, X: Any, *, threads: int | None = None) -> Array:
+        """Return the nearest centre of each row of `X`."""
+        return assign(self.centers, containers.in_order(X, self._columns, "X"), threads)[0]
+
+    def __str__(self) -> str:
+        (count, d), sizes = (
+            self.centers.shape,
+            np.bincount(self.labels, minlength=len(self.centers)),
+        )
+        found = f", found in {self.k:,} dimensions and polished in {d:,}" if self.k < d else ""
+        return (
+            f"{len(self.labels):,} points in {count:,} clusters of {sizes.min():,} to "
+            f"{sizes.max():,}{found}.\nInertia in the original space: {self.inertia:.6g}."
+        )
+
+
+def _assign(data: Scaled, centers: Array, workers: Workers) -> tuple[Array, float]:
+    """Return the labels and the inertia for the centres as delivered, decided in float64."""
+    unit = data.unit or 1.0
+    if data.is_sparse:
+        centres = Centres.of(data, np.multiply(centers, unit, dtype=FLOAT64, order="F"))
+        labels, scores = nearest_centres(data, centres, workers)
+        squares = np.maximum(data.lengths + scores, 0)
+    else:
+        searcher = Searcher(Scaled.of(centers, "the centres", "euclidean", workers, unit))
+        found = searcher.find(Queries(data, np.arange(data.n)), 1, workers)
+        labels, squares = found.rows[:, 0].astype(np.int32), found.squares
+    return labels, float(squares.sum()) / unit / unit
+
+
+def assign(centers: Array, X: Any, threads: int | None = None) -> tuple[Array, float]:
+    """Return the nearest centre of each row of `X`, and the sum of the squared distances."""
+    points, workers = in_row_order(as_points(X)), Workers(scalars.threads(threads))
+    if points.shape[1] != centers.shape[1]:
+        raise ValueError(
+            f"X has {points.shape[1]:,} columns but the centres have {centers.shape[1]:,}"
+        )
+    unit = Scaled.of(centers, "the centres", "euclidean", workers).unit
+    return _assign(Scaled.of(points, "X", "euclidean", workers, unit), centers, workers)
+
+
+def _small_space(data: Scaled, count: int, seed: int, workers: Workers) -> tuple[Scaled, Array]:
+    """Return the rows to cluster first, and the original rows' squared distances to their origin.
+
+    The first are `data` itself where a step in the small space would not be much cheaper.
+    """
+    directions = min(max(32, 3 * count // 2), 128)
+    width = min(max(32, count), 128)
+    stored = data.points.size / data.n * (5 if data.is_sparse else 1)
+    if data.is_thin or stored < 3 * (directions + width) or data.n < 8 * directions:
+        return data, data.lengths if data.is_sparse else data.lengths_from_centre(workers)
+    basis = leading_directions(data, directions, np.random.default_rng([seed, 0]), workers)
+    embedding = SplitEmbedding(data.centre, basis, width, seed, margin=0)
+    coordinates, lengths = embedding.embed_all(data, workers.during("projecting"))
+    small = Scaled.of(np.ascontiguousarray(coordinates[:, :-1]), "X", "euclidean", workers)
+    return small, data.lengths if data.is_sparse else lengths
+
+
+def _best_start(
+    data: Scaled, lengths: Array, count: int, starts: int, most: int, seed: int, workers: Workers
+) -> tuple[Lloyd, int]:
+    """Run Lloyd's algorithm from several starts, and return the best run and its steps."""
+    runs: list[tuple[Lloyd, int]] = []
+    for start in range(starts):
+        lloyd = Lloyd(data, count, workers.silent())
+        centres = seeding.spread_centres(data, count, np.random.default_rng([seed, 1, start]))
+        steps = sum(1 for _ in itertools.islice(lloyd.steps(lengths, _TOLERANCE, centres), most))
+        runs = [min([*runs, (lloyd, steps)], key=lambda run: run[0].inertia)]
+        workers.report((start + 1) / starts)
+    return runs[0]
+
+
+def _cluster(
+    data: Scaled, count: int, starts: int | None, most: int, seed: int, workers: Workers
+) -> tuple[Array, int, int]:
+    """Return the centres in scaled units, the dimension searched first, and the full-size steps."""
+    small, lengths = _small_space(data, count, seed, workers)
+    if small is data:
+        lloyd, steps = _best_start(data, lengths, count, starts or 1, most, seed, workers)
+        return lloyd.centres, data.d, steps
+    starts = starts or min(4, max(1, data.d // (12 * small.d)))  # while they are cheap
+    small_lengths = small.lengths_from_centre(workers)
+    rough, _ = _best_start(small, small_lengths, count, starts, _SMALL_STEPS, seed, workers)
+    lloyd, steps, polishing = Lloyd(data, count, workers.silent()), 0, workers.during("polishing")
+    lloyd.move_to(rough.labels)
+    for _ in itertools.islice(lloyd.steps(lengths, _POLISH_TOLERANCE), most):
+        steps += 1
+        polishing.report(1 - 0.7**steps)
+    polishing.report(1)
+    return lloyd.centres, small.d, steps
+
+
+def kmeans(
+    X: Any,
+    n_clusters: int,
+    *,
+    seed: int = 0,
+    n_init: int | None = None,
+    max_iter: int = 300,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Clusters:
+    """Split the rows of `X` into clusters with little squared distance to their centres.
+
+    Parameters
+    ----------
+    X : array, memory map, SciPy sparse matrix or frame
+    n_clusters, seed : int
+    n_init : int, optional
+        How many starts to try. By default up to four, where the small space makes them cheap.
+    max_iter : int
+        The most steps in the original space.
+
+    Examples
+    --------
+    >>> clusters = kmeans([[0, 0], [0, 2], [9, 0], [9, 2]], n_clusters=2)
+    >>> sorted(clusters.centers.tolist()), clusters.inertia
+    ([[0.0, 1.0], [9.0, 1.0]], 4.0)
+    """
+    count, seed = scalars.integer("n_clusters", n_clusters), scalars.seed(seed)
+    starts = None if n_init is None else scalars.integer("n_init", n_init)
+    most = scalars.integer("max_iter", max_iter)
+    workers = Workers(scalars.threads(threads), progress, "clustering")
+    points = in_row_order(as_points(X))
+    n, d = points.shape
+    if count > n:
+        raise ValueError(f"n_clusters is {count:,} but X has only {n:,} rows")
+    data = Scaled.of(points, "X", "euclidean", workers)
+    used: Any = slice(None)
+    if not isinstance(points, np.ndarray) and points.nnz:  # unused columns would cost time too
+        used, columns = squeeze_columns(points)
+        squeezed = sparse.csr_array((points.data, columns, points.indptr), (n, len(used)))
+        data = dataclasses.replace(data, points=squeezed)
+    require_memory(48 * count * data.d, f"{count:,} dense centres", "use fewer clusters")
+    centers = allocate(count, d, working_dtype(points.dtype))
+    with serial_blas():
+        centres, k, steps = _cluster(data, count, starts, most, seed, workers)
+    centers[:] = 0
+    centers[:, used] = centres / data.unit
+    labels, inertia = _assign(data, np.ascontiguousarray(centers[:, used]), workers.silent())
+    if (found := len(np.unique(labels))) < count:
+        from sklearn.exceptions import ConvergenceWarning
+
+        message = f"found {found:,} distinct clusters, not {count:,}; X may have repeated rows"
+        warnings.warn(message, ConvergenceWarning, stacklevel=2)
+    return Clusters(
+        labels, centers, inertia, d if k == data.d else k, steps, containers.names_of(X)
+    )

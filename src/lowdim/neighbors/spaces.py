@@ -1,0 +1,131 @@
+"""Spaces in which inner products bound squared distances from below, rounding included."""
+
+import abc
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lowdim.inputs.points import FLOAT32, FLOAT64, Array
+from lowdim.inputs.sparse import by_column, product_work, squeeze_columns
+from lowdim.kernels.cpu.distances import add_sparse_products
+from lowdim.kernels.cpu.shortlists import LANES
+from lowdim.maps.tiles import BLAS_SECONDS
+from lowdim.neighbors.scaled import MODERATE, Scaled, is_readable, squared_lengths
+from lowdim.runtime.blocks import blocks, length
+from lowdim.runtime.threads import Workers
+
+PAIR_WORK = 30  # clearing and comparing a product costs as much as this many multiply-adds
+_CHUNK = 1024  # columns summed by one call of BLAS; the allowance for rounding grows with it
+TILE = 1024  # rows; tiles are multiples of it
+
+
+def measuring_seconds(data: Scaled) -> float:
+    """The time to measure one pair on the original rows, which are rarely in cache."""
+    stored = data.points.size / data.n
+    return float(400e-9 + stored * (4e-9 if data.is_sparse else 0.4e-9))
+
+
+def allowing_rounding(lengths: Array, terms: int, dtype: np.dtype[Any]) -> Array:
+    """Shorten squared lengths by the most that a rounded sum of `terms` products can be off."""
+    info = np.finfo(dtype)
+    return lengths * (1 - (terms + 16) * float(info.eps) / 2) - float(info.tiny) * 2.0**40
+
+
+class Probe(NamedTuple):
+    """A block of queries in a space."""
+
+    lengths: Array
+    multiply: Callable[[slice, Array], object]  # fills an array with the products with some rows
+
+
+class Space(abc.ABC):
+    """A pair is at least its two lengths, less twice its product, apart."""
+
+    alignment = 1  # a run of tiles starts at a multiple of this row
+
+    def __init__(self, data: Scaled, lengths: Array, dtype: np.dtype[Any], work: float) -> None:
+        self.data, self.dtype = data, dtype
+        self.halves = np.pad(((lengths + data.extras) / 2).astype(dtype), (0, LANES))
+        self.pair_seconds = (work + PAIR_WORK) * dtype.itemsize / 4 * BLAS_SECONDS
+
+    @abc.abstractmethod
+    def probe(self, queries: Scaled, own: Array | None) -> Probe:
+        """Prepare `queries`, which are the data's rows `own` if that is given."""
+
+
+class DenseSpace(Space):
+    """The rows themselves: where they lie, or else centred and converted a tile at a time."""
+
+    def __init__(self, data: Scaled, dtype: np.dtype[Any], workers: Workers) -> None:
+        self._chunks = blocks(data.d, _CHUNK)
+        self._terms = min(data.d, _CHUNK) + len(self._chunks)
+        self._in_place = self._can_stay(data, dtype)
+        self._centre = np.zeros(data.d) if self._in_place else data.centre
+        lengths = data.lengths if self._in_place else data.lengths_from_centre(workers)
+        super().__init__(data, allowing_rounding(lengths, self._terms, dtype), dtype, data.d)
+
+    @staticmethod
+    def _can_stay(data: Scaled, dtype: np.dtype[Any]) -> bool:
+        if data.is_sparse or data.points.dtype != dtype or not is_readable(data.points):
+            return False
+        scales = data.scales[data.scales > 0]
+        moderate = np.all((scales > 1 / MODERATE) & (scales < MODERATE))
+        return bool(moderate) and not data.is_far_from_origin
+
+    def probe(self, queries: Scaled, own: Array | None) -> Probe:
+        data, block, lengths = self.data, queries.points, queries.lengths
+        if not (self._in_place and queries.is_plain(self.dtype)):
+            block = queries.centred(self._centre, self.dtype)
+            lengths = squared_lengths(block)
+
+        def multiply(rows: slice, out: Array) -> None:
+            tile = data[rows]
+            for columns in self._chunks:
+                part = (
+                    tile.points[:, columns]
+                    if self._in_place
+                    else tile.centred(self._centre, self.dtype, columns)
+                )
+                if columns.start == 0:
+                    np.matmul(block[:, columns], part.T, out=out)
+                else:
+                    out += block[:, columns] @ part.T
+            if self._in_place and data.unit != 1:
+                out *= tile.scales.astype(self.dtype)
+
+        return Probe(allowing_rounding(lengths, self._terms, self.dtype), multiply)
+
+
+class SparseSpace(Space):
+    """Sparse rows in float64, multiplied only where both have a value."""
+
+    alignment = TILE
+
+    def __init__(self, data: Scaled, work: float) -> None:
+        self._tiles = [by_column(data.matrix[rows]) for rows in blocks(data.n, TILE)]
+        super().__init__(data, self._lengths(data), FLOAT64, work / 2)
+
+    @staticmethod
+    def _lengths(rows: Scaled) -> Array:
+        return allowing_rounding(rows.lengths, 2 * np.diff(rows.matrix.indptr).max(), FLOAT64)
+
+    def probe(self, queries: Scaled, own: Array | None) -> Probe:
+        entries = by_column(queries.matrix)
+
+        def multiply(rows: slice, out: Array) -> None:
+            out.fill(0)
+            for part in blocks(length(rows), TILE):
+                places, values = self._tiles[(rows.start + part.start) // TILE]
+                add_sparse_products(*entries, places, values, part.start, out)
+
+        return Probe(self._lengths(queries), multiply)
+
+
+def exact_space(data: Scaled, dtype: np.dtype[Any], workers: Workers) -> Space:
+    """The quicker space with all columns. A sparse one is in float64, whatever is asked."""
+    if data.is_sparse:
+        work = product_work(np.bincount(squeeze_columns(data.points)[1]), data.n)
+        if data.is_thin or work < data.d * dtype.itemsize / FLOAT32.itemsize:
+            return SparseSpace(data, work)
+    return DenseSpace(data, dtype, workers)
