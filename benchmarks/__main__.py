@@ -3,7 +3,7 @@
 import argparse
 import importlib
 
-SUITES = ("core", "families", "real", "smallest", "tasks", "tensors", "sweep")
+SUITES = ("core", "families", "real", "smallest", "tasks", "files", "tensors", "sweep")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))

@@ -188,9 +188,15 @@ def build(name, cache):
     return partial.replace(sparse if sp.issparse(matrix) else dense)
 
 
+def folder():
+    """Where data is kept: $LOWDIM_DATA, by default ~/.cache/lowdim."""
+    cache = Path(os.environ.get("LOWDIM_DATA", Path.home() / ".cache" / "lowdim"))
+    cache.mkdir(parents=True, exist_ok=True)
+    return cache
+
+
 def path(name):
-    """Return the file of a data set, built under $LOWDIM_DATA (by default ~/.cache/lowdim)."""
-    return build(name, os.environ.get("LOWDIM_DATA", Path.home() / ".cache" / "lowdim"))
+    return build(name, folder())
 
 
 def load(name):

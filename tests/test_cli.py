@@ -7,25 +7,11 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from oracles import worst_distortion
 from scipy import sparse
-
-from lowdim.cli.app import main
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys, rng):
-    monkeypatch.chdir(tmp_path)
-    np.save("in.npy", rng.standard_normal((40, 2000), np.float32))
-    sparse.save_npz("in.npz", sparse.random_array((40, 2000), density=0.01, rng=rng))
-
-    def run(command):
-        with pytest.raises(SystemExit) as stop:
-            main(command.split())
-        return stop.value.code, *capsys.readouterr()
-
-    return run
+from sklearn.neighbors import NearestNeighbors
 
 
 @pytest.mark.parametrize(("source", "read"), [("in.npy", np.load), ("in.npz", sparse.load_npz)])
@@ -76,7 +62,7 @@ def test_failed_distances_write_nothing(run):
         ("reduce missing.npy -o out.npy", "missing.npy: No such file"),
         ("reduce short.npy -o out.npy", "cut short"),
         ("reduce short.npz -o out.npy", "cannot read short.npz"),
-        ("reduce text.npy -o out.npy", "not a .npy or .npz"),
+        ("reduce text.npy -o out.npy", "not a .npy file"),
         ("reduce pickled.npy -o out.npy", "Python objects"),
         ("reduce two.npz -o out.npy", "2 arrays (a, b)"),
         ("reduce nan.npy -o out.npy", "NaN at row 1, column 0"),
@@ -167,3 +153,38 @@ def test_ctrl_c_in_a_search_writes_the_best_so_far(run, monkeypatch):
     status, text, _ = run("reduce in.npy -o out.npy --eps 0.5 --smallest")
     assert (status, "interrupted" in text) == (130, True)
     assert worst_distortion(np.load("in.npy"), np.load("out.npy")) <= 0.5
+
+
+def test_neighbors(run):
+    frame = pd.DataFrame(np.load("in.npy")[:, :5], [f"p{at}" for at in range(40)], list("abcde"))
+    frame.to_csv("in.csv")
+    (frame[3:9] * 1.1)[list("edcba")].to_parquet("queries.parquet")
+    distances, indices = NearestNeighbors().fit(frame).kneighbors(frame[3:9] * 1.1, 2)
+    status, text, _ = run("neighbors in.csv --queries queries.parquet -n 2 -o out.csv")
+    assert (status, "Exact" in text) == (0, True)
+    out = pd.read_csv("out.csv")
+    assert out.neighbor.tolist() == indices.ravel().tolist()
+    assert out.iloc[3, :5].tolist() == [1, 2, indices[1, 1], "p4", f"p{indices[1, 1]}"]
+    np.testing.assert_allclose(out.distance, distances.ravel(), 1e-5)
+    assert json.loads(run("neighbors in.npz --metric cosine -o out.npz --json")[1])["recall"] == 1
+    expected = NearestNeighbors(metric="cosine").fit(sparse.load_npz("in.npz")).kneighbors(None, 10)
+    np.testing.assert_allclose(np.load("out.npz")["distances"], expected[0])
+    assert (
+        "5 columns but in.npy takes 2,000" in run("neighbors in.npy --queries in.csv -o o.npz")[2]
+    )
+
+
+def test_cluster(run):
+    Path("in.csv").write_text("name,x,y\na,0,0\nb,9,0\nc,0,2\nd,9,2\n")
+    status, text, _ = run("cluster in.csv --clusters 2 -o out.csv --centers centers.csv --json")
+    assert (status, json.loads(text)["inertia"]) == (0, 4)
+    out, centers = pd.read_csv("out.csv"), pd.read_csv("centers.csv")
+    assert (list(out), list(centers), out.name.tolist()) == (
+        ["name", "cluster"],
+        ["x", "y"],
+        list("abcd"),
+    )
+    assert centers.x[out.cluster].tolist() == [0, 9, 0, 9]
+    assert run("cluster in.csv -c 2 -o out.npy")[0] == 0
+    assert np.load("out.npy").tolist() == out.cluster.tolist()
+    assert "only 4 rows" in run("cluster in.csv -c 5 -o five.npy")[2]

@@ -88,7 +88,7 @@ def test_the_audit_catches_a_margin_that_is_too_narrow(X, monkeypatch, margin, m
     index.tune()
     index._small = index._small.with_margin(margin)
     assert recall_of(index.query(X[:300] * 1.5), X, X[:300] * 1.5) < 0.99  # too few to audit
-    monkeypatch.setattr(tuning, "_WIDEST_MARGIN", margin + 12)
+    monkeypatch.setattr(tuning, "_WIDEST_MARGIN", margin + 18)
     assert recall_of(index.query(), X) >= 0.99
     assert index.last_search.method == method
 

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from lowdim.certification.certificate import Certificate
     from lowdim.certification.certify import certify
     from lowdim.clustering.kmeans import Clusters, kmeans
+    from lowdim.formats.reading import read
     from lowdim.maps.projection import Projection, load
     from lowdim.neighbors.index import NeighborIndex
     from lowdim.planning.plan import Plan
@@ -31,6 +32,7 @@ __all__ = [
     "kmeans",
     "load",
     "plan",
+    "read",
     "reduce",
     "textbook_dim",
 ]
@@ -48,6 +50,7 @@ _MODULES = {
     "kmeans": "clustering.kmeans",
     "load": "maps.projection",
     "plan": "planning.solve",
+    "read": "formats.reading",
     "reduce": "reduction.reduce",
     "textbook_dim": "bounds.textbook",
 }

@@ -9,19 +9,21 @@ from lowdim.certification.certificate import Certificate
 from lowdim.certification.rows import Rows, rows_of
 from lowdim.certification.tally import Band
 from lowdim.inputs import scalars
-from lowdim.inputs.points import as_points
+from lowdim.inputs.points import as_indexable
 from lowdim.runtime.threads import Progress, Workers
 
 ALL_PAIRS_WORK = 1e12  # multiply-adds: about 12 seconds on two cores
 _PAIR_OVERHEAD = 300  # a pair's interval costs as much as this many multiply-adds
 _SAMPLE_WORK, _LEAST_SAMPLE, _MOST_SAMPLE = 2e9, 10_000, 1_000_000
+_MOST_READ = 100_000  # pairs, where each row is a read from a file
 
 
 def _sample_size(x: Rows, y: Rows, pairs: int | str) -> int | None:
     """Return how many pairs to draw, or None to check them all."""
     total, width = math.comb(x.n, 2), x.width + y.width
     if pairs == "auto" and total * (width + _PAIR_OVERHEAD) > ALL_PAIRS_WORK:
-        pairs = max(_LEAST_SAMPLE, min(int(_SAMPLE_WORK / (width + 1)), _MOST_SAMPLE))
+        most = _MOST_READ if x.is_stored or y.is_stored else _MOST_SAMPLE
+        pairs = max(_LEAST_SAMPLE, min(int(_SAMPLE_WORK / (width + 1)), most))
     return pairs if isinstance(pairs, int) and pairs < total else None
 
 
@@ -62,7 +64,7 @@ def certify(
     else:
         pairs = scalars.integer("pairs", pairs)
     workers = Workers(scalars.threads(threads), progress, "checking")
-    before, after = as_points(X, "X"), as_points(Y, "Y")
+    before, after = as_indexable(X, "X"), as_indexable(Y, "Y")
     if before.shape[0] != after.shape[0]:
         raise ValueError(
             f"X has {before.shape[0]:,} rows and Y has {after.shape[0]:,}; "

@@ -4,10 +4,10 @@ docs/guarantees.md derives the bound.
 """
 
 import abc
+import copy
 import hashlib
 import math
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -22,6 +22,7 @@ from lowdim.inputs.points import (
     require_finite,
     working_dtype,
 )
+from lowdim.inputs.sources import Indexable, Stored, blocks_of, is_sparse, row_bytes
 from lowdim.inputs.sparse import by_column, product_work, squeeze_columns
 from lowdim.kernels.cpu import distances
 from lowdim.runtime.blocks import blocks, length, row_blocks
@@ -50,14 +51,24 @@ class Rows(abc.ABC):
 
     width: float  # the work that one pair takes, in multiply-adds
 
-    def __init__(self, points: Points, name: str, largest: float) -> None:
+    def __init__(self, points: Indexable, name: str, largest: float) -> None:
         if not math.isfinite(largest):
             require_finite(points, name)
         require_exact_in_float64(points, name)
-        self.n, self.dtype = points.shape[0], working_dtype(points.dtype)
+        self.dtype, self.row_bytes = working_dtype(points.dtype), row_bytes(points)
         extreme = abs(_exponent(largest)) > _SAFE_EXPONENT
         self.exponent = _exponent(largest) - _RESCALED_EXPONENT if extreme else 0
         self._largest = math.ldexp(largest, -self.exponent)
+        self._hold(points)
+
+    def _hold(self, points: Any) -> None:
+        self._points, self.n, self.is_stored = points, points.shape[0], isinstance(points, Stored)
+
+    def part(self, rows: slice) -> Self:
+        """Return adjacent rows, in memory and in the same units."""
+        part = copy.copy(self)
+        part._hold(self._points[rows])
+        return part
 
     def _rescaled(self, values: Array) -> Array:
         return np.ldexp(values.astype(np.float64), -self.exponent) if self.exponent else values
@@ -89,18 +100,16 @@ class Rows(abc.ABC):
 
 
 class DenseRows(Rows):
-    def __init__(self, points: Array, name: str, workers: Workers) -> None:
+    def __init__(self, points: Array | Stored, name: str, workers: Workers) -> None:
         ends: list[float] = []
 
         def measure(rows: slice) -> None:
-            ends.extend((float(points[rows].min()), float(points[rows].max())))
+            block = points[rows]
+            ends.extend((float(block.min()), float(block.max())))
 
         workers.each(measure, row_blocks(*points.shape), points.size * 0.3e-9)
         super().__init__(points, name, float(np.abs(ends).max()))
-        self._points, self.width = points, points.shape[1]
-        usable = points.dtype == self.dtype and points.flags.c_contiguous and points.flags.aligned
-        self._in_place = usable and not self.exponent
-        self._labels: Array | None = None
+        self.width = points.shape[1]
         # Any centre is valid; the mean of evenly spaced rows is near enough to the best one.
         spaced = slice(0, self.n, max(1, self.n // 128))
         self._centre = np.concatenate(
@@ -110,12 +119,19 @@ class DenseRows(Rows):
             ]
         )
 
+    def _hold(self, points: Any) -> None:
+        super()._hold(points)
+        usable = not self.is_stored and points.flags.c_contiguous and points.flags.aligned
+        self._in_place = usable and points.dtype == self.dtype and not self.exponent
+        self._labels: Array | None = None
+
     def take(self, rows: slice | Array, columns: slice = slice(None)) -> Array:
         return np.require(self._rescaled(self._points[rows, columns]), self.dtype, ["C", "A"])
 
     def expect_duplicates(self) -> None:
         if self._labels is None:
-            digests = [hashlib.sha256(row.tobytes()).digest() for row in self._points]
+            rows = (row for block in blocks_of(self._points) for row in block)
+            digests = [hashlib.sha256(row.tobytes()).digest() for row in rows]
             self._labels = np.unique(digests, return_inverse=True)[1]
 
     def squared_distances(self, first: Array, second: Array) -> Array:
@@ -171,44 +187,68 @@ class DenseRows(Rows):
 
 
 class SparseRows(Rows):
-    """Always in float64, uncentred, and with the unused columns squeezed out."""
+    """Always in float64, and uncentred."""
 
-    def __init__(self, points: Csr, name: str) -> None:
-        values = points.data.astype(np.float64)
-        super().__init__(points, name, float(np.abs(values).max(initial=0)))
-        self._indptr, self._columns = points.indptr.astype(np.int64), squeeze_columns(points)[1]
-        uses = np.bincount(self._columns)
-        self._values, self._used = self._rescaled(values), max(1, len(uses))
-        self.width = product_work(uses, self.n)
+    def __init__(self, points: "Csr | Stored", name: str) -> None:
+        parts = blocks_of(points) if isinstance(points, Stored) else [points]
+        ends, work = [], 0.0
+        for block in parts:
+            ends.append(np.abs(block.data, dtype=np.float64).max(initial=0))
+            uses = np.bincount(squeeze_columns(block)[1])
+            work += block.shape[0] * product_work(uses, block.shape[0])
+        super().__init__(points, name, float(np.max(ends)))
+        self.width = work / self.n
+
+    def _hold(self, points: Any) -> None:
+        super()._hold(points if isinstance(points, Stored) else self._converted(points))
         self._by_column: dict[tuple[int, int], tuple[Array, Array, Array]] = {}
 
-    @cached_property
-    def _matrix(self) -> Csr:
-        parts = self._values, self._columns, self._indptr
-        return sparse.csr_array(parts, shape=(self.n, self._used))
+    def _converted(self, rows: Csr) -> Csr:
+        indices, indptr = rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
+        values = self._rescaled(rows.data.astype(np.float64))
+        return sparse.csr_array((values, indices, indptr), shape=rows.shape)
+
+    def part(self, rows: slice) -> Self:
+        part = copy.copy(self)
+        Rows._hold(part, self.take(rows))  # already converted
+        return part
 
     def take(self, rows: slice | Array) -> Csr:
-        return self._matrix[rows]
+        return self._converted(self._points[rows]) if self.is_stored else self._points[rows]
 
     def squared_distances(self, first: Array, second: Array) -> Array:
-        out, parts = np.empty(len(first)), (self._indptr, self._columns, self._values)
-        distances.sum_squared_differences_sparse(*parts, *parts, first, second, out)
+        out = np.empty(len(first))
+        at_once = int((1 << 22) / self.row_bytes) + 1 if self.is_stored else len(first) + 1
+        for part in blocks(len(first), at_once):
+            rows, pairs = self._points, (first[part], second[part])
+            if self.is_stored:
+                rows, order = self.take(np.concatenate(pairs)), np.arange(length(part))
+                pairs = order, order + len(order)
+            arrays = rows.indptr, rows.indices, rows.data
+            distances.sum_squared_differences_sparse(
+                *arrays, *arrays, pairs[0], pairs[1], out[part]
+            )
         return out
 
     def squared_lengths(self, rows: Array) -> Array:
+        if not len(rows):
+            return np.zeros(0)
         distinct, position = np.unique(rows, return_inverse=True)
         return np.asarray(self.take(distinct).power(2).sum(axis=1)[position])
 
     def _block(self, rows: slice) -> tuple[Array, Array, Array]:
         """Return a block's (column, row) pairs sorted by column, their values, and its lengths."""
         key = rows.start, rows.stop
-        if key not in self._by_column:
-            places, values = by_column(self.take(rows))
-            values = np.ldexp(values, -_exponent(self._largest))
-            lengths = np.bincount(places[:, 1], values * values, length(rows))
-            terms = 2 * int(np.bincount(places[:, 1], minlength=1).max())
-            self._by_column[key] = places, values, self._with_errors(lengths, terms, FLOAT64)
-        return self._by_column[key]
+        if key in self._by_column:
+            return self._by_column[key]
+        places, values = by_column(self.take(rows))
+        values = np.ldexp(values, -_exponent(self._largest))
+        lengths = np.bincount(places[:, 1], values * values, length(rows))
+        terms = 2 * int(np.bincount(places[:, 1], minlength=1).max())
+        block = places, values, self._with_errors(lengths, terms, FLOAT64)
+        if not self.is_stored:
+            self._by_column[key] = block
+        return block
 
     def products(self, first: slice, second: slice, dtype: np.dtype[Any]) -> Products:
         (*a, a_lengths), (*b, b_lengths) = self._block(first), self._block(second)
@@ -217,7 +257,5 @@ class SparseRows(Rows):
         return Products(gram, a_lengths, b_lengths, self.exponent + _exponent(self._largest))
 
 
-def rows_of(points: Points, name: str, workers: Workers) -> Rows:
-    if isinstance(points, np.ndarray):
-        return DenseRows(points, name, workers)
-    return SparseRows(points, name)
+def rows_of(points: Indexable, name: str, workers: Workers) -> Rows:
+    return SparseRows(points, name) if is_sparse(points) else DenseRows(points, name, workers)

@@ -32,6 +32,14 @@ class Tally:
     least: Extreme | None = None
     negated_most: Extreme | None = None
 
+    def shifted(self, rows: int) -> "Tally":
+        """The tally of a part, with its rows numbered as in the whole."""
+        least, most = (
+            each and Extreme(each.value, (each.pair[0] + rows, each.pair[1] + rows))
+            for each in (self.least, self.negated_most)
+        )
+        return Tally(self.duplicates, self.violations, least, most)
+
     def __add__(self, other: "Tally") -> "Tally":
         return Tally(
             self.duplicates + other.duplicates,

@@ -1,12 +1,13 @@
 """The `lowdim` command, and its exit statuses."""
 
 import sys
+import warnings
 from typing import Annotated
 
 import typer
 
 import lowdim
-from lowdim.cli import apply, check, demo, plan, reduce, terminal
+from lowdim.cli import apply, check, cluster, demo, neighbors, plan, reduce, terminal
 
 app = typer.Typer(
     add_completion=False,
@@ -15,8 +16,8 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (demo.demo, plan.plan, reduce.reduce, apply.apply, check.check):
-    app.command()(command)
+for module in (demo, plan, reduce, apply, check, neighbors, cluster):
+    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 
 
 def _show_version(asked: bool) -> None:
@@ -44,6 +45,7 @@ def _cause(error: Exception) -> str:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    warnings.showwarning = lambda message, *_, **__: terminal.say(f"Warning: {message}")
     try:
         app(arguments, prog_name="lowdim")
     except (ValueError, TypeError, OSError, MemoryError, ModuleNotFoundError) as error:

@@ -6,9 +6,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from lowdim.cli import options, terminal
+from lowdim.cli.files import Files, about
 
 
+@options.reads_files
 def plan(
+    layout: options.Layout,
     file: Annotated[Path | None, Argument(help="Points to take n and d from.")] = None,
     n: Annotated[int | None, Option("-n", help="The number of points.")] = None,
     d: Annotated[int | None, Option("-d", help="Their dimension.")] = None,
@@ -23,19 +26,20 @@ def plan(
     as_json: options.Json = False,
 ) -> None:
     """Find the k that an eps needs, or the eps that a k buys."""
-    from lowdim.formats import arrays
-    from lowdim.inputs.points import as_points
     from lowdim.planning import solve
 
     wanted: dict[str, Any] = {"eps": eps, "k": k, "delta": delta, "family": family}
     wanted |= {"queries": queries, "squared": not plain, "unbiased": not biased}
     if file is not None and n is None and d is None:
-        result = solve.plan_for(as_points(arrays.read(file), str(file)), **wanted)
+        table = Files([file], [], force=False).read(file, layout)
+        result, lines = solve.plan_for(table, **wanted), [str(table)]
+        extra: dict[str, Any] = {"input": about(table)}
     elif file is None and n is not None and d is not None:
-        result = solve.plan(n, d, **wanted)
+        result, lines, extra = solve.plan(n, d, **wanted), [], {}
     else:
         raise ValueError("give either a file, or both -n and -d")
     if explain:
-        terminal.show(result.explain(), as_json, result, explanation=result.explain())
-    else:
-        terminal.show(str(result), as_json, result)
+        extra["explanation"] = result.explain()
+    terminal.show(
+        "\n".join([*lines, extra.get("explanation", str(result))]), as_json, result, **extra
+    )

@@ -8,13 +8,14 @@ from typer import Exit, Option
 
 import lowdim
 from lowdim.cli import options, terminal
-from lowdim.cli.outputs import check_outputs
-from lowdim.runtime.files import replacing
+from lowdim.cli.files import Files, about
 
 
+@options.reads_files
 def reduce(
     source: options.Input,
     output: options.Output,
+    layout: options.Layout,
     eps: options.Eps = None,
     k: options.K = None,
     delta: options.Delta = 0.01,
@@ -31,27 +32,30 @@ def reduce(
     as_json: options.Json = False,
 ) -> None:
     """Plan, project and check: the main job."""
-    from lowdim.formats import arrays
+    from lowdim.formats import writing
 
-    outputs = [path for path in (output, save_map, report) if path is not None]
-    check_outputs(outputs, [source], force)
-    arrays.check_output_name(output)
+    files, kind, status = (
+        Files([source], [output, save_map, report], force),
+        writing.kind_of(output),
+        0,
+    )
     if report is not None:
         importlib.import_module("lowdim.report")  # a missing extra is found before the work
-    points, status = arrays.read(source), 0
-    wanted: dict[str, Any] = {"eps": eps, "k": k, "delta": delta, "family": family, "seed": seed}
-    wanted |= {"check": check, "smallest": smallest, "effort": effort}
-    try:
-        with terminal.progress_bar() as bar:
-            result = lowdim.reduce(points, **wanted, progress=bar)
-    except lowdim.Interrupted as stop:
-        result, status = stop.result, 130
-    with replacing(output) as file:
-        arrays.write(file, output, result.points)
+    wanted: dict[str, Any] = {"eps": eps, "k": k, "delta": delta, "family": family}
+    lowdim.plan(2, 2, **wanted)  # and so is a bad option
+    wanted |= {"seed": seed, "check": check, "smallest": smallest, "effort": effort}
+    with files.writing() as opened, terminal.progress_bar() as bar:
+        table = files.read(source, layout)
+        table.destination = opened[output] if kind == "npy" else None
+        try:
+            result = lowdim.reduce(table, **wanted, progress=bar)
+        except lowdim.Interrupted as stop:
+            result, status = stop.result, 130
+        notes = writing.write(opened[output], output, result.points)
         if save_map is not None:
-            result.projection.save(save_map)
-    if report is not None:
-        result.report(source.name).save(report)
-    written = ", ".join(map(str, outputs))
-    terminal.show(f"{result}\nWrote {written}.", as_json, result, output=str(output))
+            result.projection.save(opened[save_map])
+        if report is not None:
+            result.report(source.name, table.ids).save(opened[report])
+    text = "\n".join([str(table), str(result), files.wrote(), *notes])
+    terminal.show(text, as_json, result, input=about(table), output=str(output))
     raise Exit(status)

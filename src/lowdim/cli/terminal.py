@@ -26,8 +26,10 @@ def _plain(value: Any) -> Any:
 
 
 def _printable(text: str) -> str:
-    """Escape control characters, so that a file's name cannot drive the terminal."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    """Escape what the terminal cannot show, and control characters, which could drive it."""
+    shown = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return shown.encode(encoding, "backslashreplace").decode(encoding)
 
 
 def show(text: str, as_json: bool, result: Any, **extra: Any) -> None:

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from lowdim.inputs.sources import Source
+
 
 def _is(data: Any, module: str, kind: str) -> bool:
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], kind))
@@ -51,7 +53,9 @@ def tensor_values(tensor: Any) -> Any:
 
 
 def values_of(data: Any, name: str) -> Any:
-    """Return the numbers in a frame or a tensor; anything else as it is."""
+    """Return the numbers in a frame, a tensor or a source; anything else as it is."""
+    if isinstance(data, Source):
+        return data.whole()
     if is_tensor(data):
         check_tensor(data, name)
         small_float = data.is_floating_point() and data.element_size() < 4
@@ -66,6 +70,8 @@ def index_of(data: Any) -> Any:
 
 def names_of(data: Any) -> tuple[str, ...] | None:
     """Return a frame's column names, if they are text and tell its columns apart."""
+    if isinstance(data, Source):
+        return data.columns
     names = tuple(data.columns) if _is(data, "pandas", "DataFrame") else ()
     usable = names and all(isinstance(name, str) for name in names)
     return names if usable and len(set(names)) == len(names) else None
@@ -87,11 +93,14 @@ def in_order(data: Any, wanted: Sequence[str] | None, name: str) -> Any:
     given = None if wanted is None else names_of(data)
     if wanted is None or given is None or given == wanted:
         return data
-    return data[[given[at] for at in positions_of(wanted, given, name)]]
+    order = positions_of(wanted, given, name)
+    return data.whole()[:, order] if isinstance(data, Source) else data[list(wanted)]
 
 
 def like(original: Any, values: Any) -> Any:
     """Return `values`, a row for each row of `original`, in the same kind of container."""
+    if isinstance(original, Source):
+        return original.like(values)
     if _is(original, "pandas", "DataFrame"):
         pandas = sys.modules["pandas"]
         if isinstance(values, np.ndarray):

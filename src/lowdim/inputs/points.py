@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lowdim.inputs import containers
+from lowdim.inputs.sources import Indexable, Source, Stored, blocks_of
 from lowdim.inputs.sparse import as_csr
 from lowdim.runtime.blocks import row_blocks
 
@@ -40,6 +41,17 @@ def _as_array(data: Any, name: str) -> Array:
     return array.astype(np.float64)
 
 
+def check_dtype(dtype: np.dtype[Any], name: str) -> None:
+    if dtype.kind == "c":
+        raise TypeError(
+            f"{name} holds complex values; put the real and imaginary parts in separate columns"
+        )
+    if dtype.kind not in "fiub":
+        kind = "text" if dtype.kind in "UST" else f"values of type {dtype}"
+        kind = "Python objects, and a pickle is never loaded" if dtype.hasobject else kind
+        raise TypeError(f"{name} holds {kind}; convert it to real numbers first")
+
+
 def check_shape(shape: tuple[int, ...], name: str) -> None:
     if len(shape) not in (1, 2):
         raise ValueError(
@@ -57,13 +69,7 @@ def as_points_or_vector(data: Any, name: str = "X") -> tuple[Points, bool]:
     is_sparse = not plain and sparse.issparse(points)
     if not is_sparse:
         points = _as_array(points, name)
-    if points.dtype.kind == "c":
-        raise TypeError(
-            f"{name} holds complex values; put the real and imaginary parts in separate columns"
-        )
-    if points.dtype.kind not in "fiub":
-        kind = "text" if points.dtype.kind in "UST" else f"values of type {points.dtype}"
-        raise TypeError(f"{name} holds {kind}; convert it to real numbers first")
+    check_dtype(points.dtype, name)
     check_shape(points.shape, name)
     is_vector = points.ndim == 1
     if is_sparse:
@@ -82,8 +88,21 @@ def as_points(data: Any, name: str = "X") -> Points:
     return points
 
 
-def _find(points: Points, test: Callable[[Array], Array]) -> tuple[Any, int, int] | None:
+def as_indexable(data: Any, name: str) -> Indexable:
+    """`as_points`, but rows that are too many to hold stay in their file."""
+    rows = data.indexable() if isinstance(data, Source) else data
+    return rows if isinstance(rows, Stored) else as_points(rows, name)
+
+
+def _find(points: Indexable, test: Callable[[Array], Array]) -> tuple[Any, int, int] | None:
     """Return the value, row and column of the first stored value that passes `test`."""
+    if isinstance(points, Stored):
+        top = 0
+        for block in blocks_of(points):
+            if hit := _find(block, test):
+                return hit[0], top + hit[1], hit[2]
+            top += block.shape[0]
+        return None
     if isinstance(points, np.ndarray):
         for rows in row_blocks(*points.shape):
             found = test(points[rows])
@@ -98,17 +117,17 @@ def _find(points: Points, test: Callable[[Array], Array]) -> tuple[Any, int, int
     return points.data[at], int(points.indptr.searchsorted(at, "right")) - 1, points.indices[at]
 
 
-def require_finite(points: Points, name: str = "X") -> None:
+def require_finite(points: Indexable, name: str = "X", first_row: int = 0) -> None:
     found = _find(points, lambda block: ~np.isfinite(block))
     if found:
         value, row, column = found
         raise ValueError(
-            f"{name} has {'NaN' if np.isnan(value) else 'infinity'} at row {row}, column {column} "
-            "(counted from 0); fill it in or drop the row"
+            f"{name} has {'NaN' if np.isnan(value) else 'infinity'} at row {first_row + row}, "
+            f"column {column} (counted from 0); fill it in or drop the row"
         )
 
 
-def require_exact_in_float64(points: Points, name: str = "X") -> None:
+def require_exact_in_float64(points: Indexable, name: str = "X") -> None:
     """Refuse values that float64 would round: a check would then speak of other points."""
     if points.dtype.itemsize < (9 if points.dtype.kind == "f" else 8):
         return
@@ -123,7 +142,10 @@ def require_exact_in_float64(points: Points, name: str = "X") -> None:
         )
 
 
-def stored_bytes(points: Points) -> int:
+def sparse_bytes(points: "Points | Source") -> int | None:
+    """The size of sparse rows; None if they are dense."""
+    if isinstance(points, Source):
+        return points.sparse_bytes
     if isinstance(points, np.ndarray):
-        return points.nbytes
+        return None
     return int(points.data.nbytes + points.indices.nbytes + points.indptr.nbytes)

@@ -1,9 +1,11 @@
 """Drawn entries kept between calls, up to a fixed size, least recently used out first."""
 
+import contextlib
 import os
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextvars import ContextVar
 
 from lowdim.inputs.points import Array
 
@@ -13,6 +15,7 @@ SMALL_MAP = 1 << 23  # entries; a larger map that is cheap to draw again is not 
 _arrays: OrderedDict[Hashable, Array] = OrderedDict()
 _lock = threading.Lock()
 _used = 0
+_held: ContextVar[dict[Hashable, Array] | None] = ContextVar("held", default=None)
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -28,8 +31,11 @@ def cached(key: Hashable, make: Callable[[], Array]) -> Array:
         if array is not None:
             _arrays.move_to_end(key)
             return array
-    array = make()
+    held = _held.get()
+    array = held[key] if held and key in held else make()
     array.flags.writeable = False
+    if held is not None and _cost(array) > CAPACITY:
+        held[key] = array
     with _lock:
         if _cost(array) <= CAPACITY and key not in _arrays:
             _arrays[key] = array
@@ -37,6 +43,16 @@ def cached(key: Hashable, make: Callable[[], Array]) -> Array:
             while _used > CAPACITY:
                 _used -= _cost(_arrays.popitem(last=False)[1])
     return array
+
+
+@contextlib.contextmanager
+def holding() -> Iterator[None]:
+    """Meanwhile, keep this thread's arrays that are too large to cache, for block after block."""
+    token = _held.set({})
+    try:
+        yield
+    finally:
+        _held.reset(token)
 
 
 def clear() -> None:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lowdim.errors import OutputOverflowError
-from lowdim.inputs.points import FLOAT32, FLOAT64, Array, Points, require_finite, working_dtype
+from lowdim.inputs.points import FLOAT32, Array, Points, require_finite
 from lowdim.maps.families import FAMILIES
 from lowdim.maps.spec import Spec
 from lowdim.maps.tiles import MEMORY_SECONDS
@@ -30,9 +30,6 @@ class Product(NamedTuple):
     def outer(self) -> int:
         """The width of the result."""
         return self.width if self.adjoint else self.spec.k
-
-    def dtype_for(self, given: np.dtype[Any]) -> np.dtype[Any]:
-        return FLOAT64 if self.spec.precision == "float64" else working_dtype(given)
 
     def fill(self, x: Points, out: Array) -> None:
         spec, family = self.spec, FAMILIES[self.spec.family]

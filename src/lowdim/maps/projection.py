@@ -16,13 +16,14 @@ from lowdim.inputs.points import (
     check_shape,
     require_finite,
 )
+from lowdim.inputs.sources import Source
 from lowdim.maps import storage
 from lowdim.maps.families import FAMILIES
 from lowdim.maps.fitted import Fit, Fitted
 from lowdim.maps.identity import Identity
 from lowdim.maps.product import Product
 from lowdim.maps.spec import Spec
-from lowdim.runtime.files import PathLike
+from lowdim.runtime.files import Destination, PathLike
 from lowdim.runtime.memory import allocate
 from lowdim.runtime.threads import Progress, Workers
 
@@ -112,6 +113,8 @@ class Projection(Spec):
         progress : callable, optional
             Called with the name of the stage and the share of it that is done.
         """
+        if isinstance(X, Source) and offset is None and out is None:
+            return X.project(self, scalars.threads(threads), progress)
         workers = Workers(scalars.threads(threads), progress, "projecting")
 
         def product_for(width: int) -> Product:
@@ -154,7 +157,7 @@ class Projection(Spec):
         FAMILIES[self.family].fill_matrix(self, matrix, Workers())
         return matrix
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: Destination) -> None:
         """Write the map's description, and a fitted map's basis, for `lowdim.load`."""
         storage.write(self, path)
 
@@ -190,7 +193,7 @@ def _multiply(
 
     x, is_vector = as_points_or_vector(data, name)
     product = product_for(x.shape[1])
-    dtype, spec = product.dtype_for(x.dtype), product.spec
+    dtype, spec = product.spec.dtype_for(x.dtype), product.spec
     shape = (product.outer,) if is_vector else (x.shape[0], product.outer)
     if out is not None:
         _check_out(out, shape, dtype)

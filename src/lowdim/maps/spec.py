@@ -3,6 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
+from lowdim.inputs.points import FLOAT64, working_dtype
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -15,3 +19,7 @@ class Spec:
     precision: str
     fit: Any = field(default=None, repr=False)  # a fitted map's `Fit`
     columns: tuple[str, ...] | None = field(default=None, repr=False, compare=False)
+
+    def dtype_for(self, given: np.dtype[Any]) -> np.dtype[Any]:
+        """The type of the output, for input of this type."""
+        return FLOAT64 if self.precision == "float64" else working_dtype(given)

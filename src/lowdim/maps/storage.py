@@ -11,7 +11,7 @@ import numpy as np
 from lowdim.maps.fitted import Fit, Fitted
 from lowdim.maps.spec import Spec
 from lowdim.runtime import archives
-from lowdim.runtime.files import PathLike
+from lowdim.runtime.files import Destination, PathLike
 
 FORMAT = "lowdim map"
 VERSION = 2  # adds `columns`; a map without them is still written as version 1
@@ -39,7 +39,7 @@ def arguments_of(description: Any) -> dict[str, Any]:
     return {name: description[name] for name in fields} | {"fit": fit}
 
 
-def write(spec: Spec, path: PathLike) -> None:
+def write(spec: Spec, path: Destination) -> None:
     description = describe(spec)
     archives.write(path, description, {"basis": description.pop("basis")} if spec.fit else {})
 

@@ -14,7 +14,7 @@ from lowdim.runtime.memory import allocate
 
 def _compute(product: Product, x: torch.Tensor, checked: bool) -> torch.Tensor:
     narrow = x.element_size() <= (4 if x.is_floating_point() else 2)
-    dtype = product.dtype_for(FLOAT32 if narrow else FLOAT64)
+    dtype = product.spec.dtype_for(FLOAT32 if narrow else FLOAT64)
     torch_dtype = getattr(torch, dtype.name)
     if x.is_meta or not len(x):
         return x.new_empty((len(x), product.outer), dtype=torch_dtype)

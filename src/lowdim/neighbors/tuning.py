@@ -18,7 +18,7 @@ MOST_SAMPLE, LEAST_SAMPLE = 128, 16  # queries that are also searched exactly
 _DIRECTIONS = (16, 32, 48, 64, 96, 128, 192, 256)
 _WIDTHS = (32, 64, 96, 128, 192, 256, 384, 512)
 _WORTHWHILE = 0.85  # of the exact search's time; a smaller gain is within the estimates' error
-_WIDEST_MARGIN = 9
+_WIDEST_MARGIN = 12
 
 
 class Sample(NamedTuple):
@@ -137,5 +137,5 @@ def audit(
             passes_needed = 3  # the first margin to pass after a failure has probably been lucky
         elif not (passes_needed := passes_needed - 1):
             return widened, 1 - int(misses.sum()) / found.squares.size
-        margin += 0.75
+        margin += 1.5
     return None, 1.0

@@ -9,7 +9,8 @@ from numpy.typing import DTypeLike
 
 from lowdim.bounds.bound import LARGEST_EPS, Problem
 from lowdim.inputs import scalars
-from lowdim.inputs.points import Points, stored_bytes, working_dtype
+from lowdim.inputs.points import Points, sparse_bytes, working_dtype
+from lowdim.inputs.sources import Source
 from lowdim.maps.families import BOUNDS
 from lowdim.planning.plan import Plan, squared_eps
 from lowdim.runtime.memory import describe_bytes
@@ -157,8 +158,7 @@ def plan(
     )
 
 
-def plan_for(points: Points, **options: Any) -> Plan:
+def plan_for(points: "Points | Source", **options: Any) -> Plan:
     """`plan`, with the shape, type and size read off `points`."""
-    sparse_bytes = None if isinstance(points, np.ndarray) else stored_bytes(points)
     n, d = points.shape
-    return plan(n, d, dtype=points.dtype, sparse_bytes=sparse_bytes, **options)
+    return plan(n, d, dtype=points.dtype, sparse_bytes=sparse_bytes(points), **options)

@@ -11,6 +11,7 @@ from lowdim.certification.certify import certify
 from lowdim.errors import DistortionError, OutputOverflowError
 from lowdim.inputs import containers, scalars
 from lowdim.inputs.points import FLOAT32, Points, as_points, working_dtype
+from lowdim.inputs.sources import Source
 from lowdim.maps.projection import Projection
 from lowdim.planning.plan import Plan
 from lowdim.planning.solve import plan_for
@@ -22,10 +23,13 @@ _CONFIDENCE = 0.95  # of a sampled check, over all attempts together
 _ROUNDING_SHARE = 0.1  # rounding is to blame if it moved the worst ratio by this share of eps
 
 
-def _rounding_error(x: Points, projection: Projection, certificate: Certificate) -> float:
+def _rounding_error(
+    x: "Points | Source", projection: Projection, certificate: Certificate
+) -> float:
     """How far rounding moved the worst pair's ratio, found by projecting their difference."""
     assert certificate.worst_pair is not None
-    first, second = (x[[row]].astype(np.float64) for row in certificate.worst_pair)
+    rows = x.indexable() if isinstance(x, Source) else x
+    first, second = (rows[[row]].astype(np.float64) for row in certificate.worst_pair)
     with np.errstate(over="ignore"):
         difference = first - second
     if not np.isfinite(abs(difference).max()):
@@ -49,7 +53,7 @@ def _failure(certificate: Certificate, cause: str) -> DistortionError:
 
 
 def _search(
-    x: Points,
+    x: "Points | Source",
     plan: Plan,
     projection: Projection,
     eps: float | None,
@@ -163,7 +167,7 @@ def reduce(
     >>> result.points.shape, result.certificate.ok
     ((100, 253), True)
     """
-    x, seed = as_points(X), scalars.seed(seed)
+    x, seed = X if isinstance(X, Source) and not smallest else as_points(X), scalars.seed(seed)
     plan = plan_for(x, eps=eps, k=k, delta=delta, family=family)
     required = None if eps is None and k is not None else plan.eps
     effort, threads = scalars.integer("effort", effort, 0, 3), scalars.threads(threads)
@@ -172,16 +176,20 @@ def reduce(
 
     def delivered(result: Reduction, *notes: str) -> Reduction:
         points = containers.like(X, result.points)
-        return dataclasses.replace(result, points=points, notes=result.notes + notes, _original=X)
+        named = dataclasses.replace(result.projection, columns=containers.names_of(X))
+        notes = result.notes + notes
+        return dataclasses.replace(
+            result, points=points, projection=named, notes=notes, _original=X
+        )
 
     notes = []
     if smallest and (k is None or plan.reduces):
         from lowdim.reduction.smallest import improvements
 
-        best = None
+        best, points = None, as_points(x)
         try:
-            for best in improvements(x, plan, k, required, seed, effort, threads, progress):  # noqa: B007
-                pass
+            for found in improvements(points, plan, k, required, seed, effort, threads, progress):
+                best = found
         except KeyboardInterrupt:
             if best is None or best.certificate is None or best.certificate.ok is False:
                 raise
@@ -197,5 +205,7 @@ def reduce(
         projection = Projection(plan.d, plan.d if k is None else plan.k, "identity")
         padding = ", padded with zeros" if projection.k > plan.d else ""
         notes.append(f"The identity map was used: the points are as they were{padding}.")
+    if check and isinstance(x, Source):
+        x.prepare_for_check()
     running = {"threads": threads, "progress": progress}
     return delivered(_search(x, plan, projection, required, check, smallest, **running), *notes)

@@ -18,7 +18,7 @@ from lowdim.inputs import containers
 from lowdim.inputs.points import as_points
 from lowdim.planning.plan import Plan
 from lowdim.report import measurements, plots
-from lowdim.runtime.files import PathLike, replacing
+from lowdim.runtime.files import Destination, replacing
 
 _WORST_PAIRS = 10
 _TEMPLATES = jinja2.Environment(
@@ -122,7 +122,7 @@ class Report:
             explanation=self._plan and self._plan.explain(),
         )
 
-    def save(self, path: PathLike) -> None:
+    def save(self, path: Destination) -> None:
         with replacing(path) as file:
             file.write(self.html().encode(errors="replace"))
 

@@ -5,13 +5,14 @@ Without arrays the file is the JSON itself. With them it is a .npz, with no pick
 
 import contextlib
 import json
+import zipfile
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lowdim.runtime.files import DAMAGE, PathLike, replacing
+from lowdim.runtime.files import DAMAGE, Destination, PathLike, replacing
 from lowdim.runtime.memory import require_memory
 
 LARGEST_DESCRIPTION = 1 << 27  # room for the names of several million columns
@@ -22,7 +23,7 @@ _LOADERS = {
 }
 
 
-def write(path: PathLike, description: dict[str, Any], arrays: dict[str, Any]) -> None:
+def write(path: Destination, description: dict[str, Any], arrays: dict[str, Any]) -> None:
     text = json.dumps(description, indent=2).encode() + b"\n"
     with replacing(path) as file:
         if arrays:
@@ -31,9 +32,9 @@ def write(path: PathLike, description: dict[str, Any], arrays: dict[str, Any]) -
             file.write(text)
 
 
-def require_room(archive: Any, skipping: tuple[str, ...] = ()) -> None:
+def require_room(archive: zipfile.ZipFile, skipping: tuple[str, ...] = ()) -> None:
     """Refuse a .npz that would not fit once unpacked."""
-    members = archive.zip.infolist()
+    members = archive.infolist()
     size = sum(member.file_size for member in members if member.filename[:-4] not in skipping)
     require_memory(size, "unpacking it", "keep large arrays in .npy files")
 
@@ -66,7 +67,7 @@ def read(
             return description, {}
         with _whole():
             archive = np.load(file)
-            require_room(archive, skipping)
+            require_room(archive.zip, skipping)
             text = archive["description"].tobytes()
         description = _parse(text)
         _require_format(description, expected)

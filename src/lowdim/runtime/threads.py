@@ -5,8 +5,8 @@ import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import TypeAlias
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from typing import Any, TypeAlias, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -15,6 +15,8 @@ Progress: TypeAlias = Callable[[str, float], object]
 
 Task: TypeAlias = Iterable[float]
 """Does its work as it is iterated, in short steps, and yields the share of the stage each did."""
+
+Result = TypeVar("Result")
 
 MAX_THREADS = 256
 
@@ -36,6 +38,10 @@ def _restart_after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_restart_after_fork)
+
+
+def submit(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
+    return _state.pool.submit(function, *arguments)
 
 
 def default_threads() -> int:
@@ -127,7 +133,7 @@ class Workers:
             with _blas().limit(limits=1) if serial else contextlib.nullcontext():
                 work(index)
 
-        helpers = [_state.pool.submit(assist, index) for index in range(1, threads)]
+        helpers = [submit(assist, index) for index in range(1, threads)]
         try:
             work(0)
             for helper in helpers:

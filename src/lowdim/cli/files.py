@@ -1,0 +1,82 @@
+"""A command's files: every reason why a result could not be kept is found before the work."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from lowdim.cli.options import Layout
+from lowdim.runtime.files import replacing
+
+if TYPE_CHECKING:
+    from lowdim.formats.table import Table
+
+
+def _same(first: Path, second: Path) -> bool:
+    if first.exists() and second.exists():
+        return first.samefile(second)
+    return first.resolve() == second.resolve()
+
+
+class Files:
+    def __init__(
+        self, inputs: Sequence[Path | None], outputs: Sequence[Path | None], force: bool
+    ) -> None:
+        given = [path for path in inputs if path is not None]
+        self._inputs = [Path("/dev/stdin") if path == Path("-") else path for path in given]
+        self.outputs, self._force = [path for path in outputs if path is not None], force
+        if given.count(Path("-")) > 1:
+            raise ValueError("only one input can come from standard input")
+        for position, path in enumerate(self.outputs):
+            if any(_same(path, other) for other in self.outputs[:position]):
+                raise ValueError(f"{path} is named for two outputs; give each its own name")
+            self._check(path)
+
+    def _check(self, path: Path) -> None:
+        folder = path.resolve().parent
+        if any(_same(path, source) for source in self._inputs):
+            raise ValueError(f"{path} is also an input; choose another name for the output")
+        if any(source.resolve() in path.resolve().parents for source in self._inputs):
+            raise ValueError(f"{path} is inside an input; choose another folder for the output")
+        if path.exists() and not path.is_file():
+            raise ValueError(f"{path} is not a regular file; give the name of a file to write")
+        if path.exists() and not self._force:
+            raise ValueError(f"{path} exists; add --force to replace it")
+        if path.is_file() and not os.access(path, os.W_OK):
+            raise ValueError(f"cannot replace {path}: it is read-only")
+        if not folder.is_dir():
+            raise ValueError(f"cannot write {path}: its folder does not exist")
+        if not os.access(folder, os.W_OK | os.X_OK):
+            raise ValueError(f"cannot write {path}: its folder is not writable")
+
+    def read(self, path: Path, layout: Layout, **known: Any) -> "Table":
+        """Open an input. Temporary files go beside the output, as /tmp may be held in memory."""
+        from lowdim.formats.reading import checked_options, open_table
+
+        scratch = self.outputs[0].resolve().parent if self.outputs else None
+        return open_table(path, checked_options(**layout, **known, scratch=scratch))
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[dict[Path, BinaryIO]]:
+        """Yield a file for each output. They take their names only when all are complete."""
+        with contextlib.ExitStack() as stack:
+            files = {path: stack.enter_context(replacing(path)) for path in self.outputs}
+            yield files
+            for path, file in files.items():
+                file.flush()
+                self._check(path)  # another program may have made it since
+
+    def wrote(self) -> str:
+        return f"Wrote {', '.join(map(str, self.outputs))}."
+
+
+def about(table: "Table") -> dict[str, Any]:
+    """What was read, for JSON."""
+    labels = table.carried.names if table.carried else ()
+    return {
+        "shape": table.shape,
+        "labels": labels,
+        "left_out": table.left_out,
+        "notes": table.notes,
+    }

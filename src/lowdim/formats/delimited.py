@@ -1,0 +1,156 @@
+"""CSV and its relatives. Arrow parses; the csv module reads a piece again only to find a fault."""
+
+import csv
+import io
+import math
+import re
+import tempfile
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+from lowdim.formats import arrow, layout
+from lowdim.formats.options import Kind, Options, assign_roles, describe, label_names, titles
+from lowdim.formats.spool import closing_later, spooled
+from lowdim.formats.table import Labels, Table
+from lowdim.formats.text import Piece, pieces
+from lowdim.inputs.points import Array
+from lowdim.runtime.pipeline import mapped
+from lowdim.runtime.threads import default_threads
+
+MOST_COLUMNS = 2_000_000
+_MOST_PARSERS = 4  # each holds several copies of its piece
+_TOTAL = re.compile(r"(grand )?totals?|sum|mean|average|summe|gesamt", re.IGNORECASE)
+
+
+class _Parser:
+    def __init__(self, found: layout.Layout, options: Options) -> None:
+        roles = assign_roles(found.names, found.kinds, options)
+        filled = roles.features[found.kinds[roles.features] != Kind.EMPTY]
+        self.layout, self.roles = found, roles._replace(features=filled)
+        self._width, self._features = len(found.kinds), filled.tolist()
+        self._empty = np.flatnonzero(found.kinds == Kind.EMPTY).tolist()
+        self._truths = found.truths.intersection(self._features)
+        types = {at: pa.bool_() if at in self._truths else pa.float64() for at in self._features}
+        types |= dict.fromkeys(self.roles.labels, pa.string()) | dict.fromkeys(
+            self._empty, pa.null()
+        )
+        self._names = list(map(str, range(self._width)))
+        self._converting = pyarrow.csv.ConvertOptions(
+            column_types={str(at): kind for at, kind in types.items()},
+            include_columns=list(map(str, types)),
+            null_values=[""],
+            decimal_point=found.decimal,
+        )
+        mark = re.escape(found.decimal)
+        self._number = re.compile(rf"[-+]?(\d+{mark}?\d*|{mark}\d+)([eE][-+]?\d+)?", re.ASCII)
+
+    def _parse(self, text: str) -> tuple[Array, list[Any]]:
+        content = layout.single_spaced(text, self.layout.delimiter).encode()
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(content or b"\n"),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(content) + 2, column_names=self._names
+            ),
+            pyarrow.csv.ParseOptions(delimiter=self.layout.delimiter, newlines_in_values=True),
+            self._converting,
+        )
+        count = len(self._features)
+        numbers = arrow.as_rows(table.select(range(count)), np.dtype(np.float64))
+        labels = [table.column(count + at).combine_chunks() for at in range(len(self.roles.labels))]
+        return numbers, labels
+
+    def __call__(self, piece: Piece) -> tuple[Array, list[Any]]:
+        quotes = piece.text.count('"') if '"' in piece.text else 0
+        padded = (
+            quotes and self.layout.delimiter != " " and f'{self.layout.delimiter} "' in piece.text
+        )
+        if quotes % 2 == 0 and not padded:
+            try:
+                numbers, labels = self._parse(piece.text)
+            except pa.ArrowInvalid:
+                pass
+            else:
+                if np.isfinite(numbers).all():
+                    return numbers, labels
+        return self._parse(self._cleaned(piece))
+
+    def _cleaned(self, piece: Piece) -> str:
+        """Return the piece without blank rows and padding, or raise for its first bad cell."""
+        clean = io.StringIO()
+        writer = csv.writer(clean, delimiter=self.layout.delimiter)
+        needed = self._width - len(self._empty)
+        for line, cells in layout.records(
+            piece.text, self.layout.delimiter, piece.first_line, True
+        ):
+            if len(cells) < needed or any(cells[needed:]):
+                raise ValueError(
+                    f"line {line:,} has {len(cells):,} cells, but the table has {needed:,} columns"
+                )
+            for at in self._features:
+                cells[at] = self._checked(cells[at], line, at)
+            writer.writerow(cells[:needed] + [""] * len(self._empty))
+        return clean.getvalue()
+
+    def _checked(self, cell: str, line: int, at: int) -> str:
+        if at in self._truths and cell.lower() in (*layout.TRUTHS, "0", "1"):
+            return cell.lower()
+        is_number = at not in self._truths and self._number.fullmatch(cell)
+        if is_number and math.isfinite(float(cell.replace(",", "."))):
+            return cell.removeprefix("+")
+        name = titles(self.layout.names)(at)
+        place = f"line {line:,}, column {at + 1:,}" + (f" ({name})" if self.layout.names else "")
+        found = f"holds {cell!r:.60}, which is not a plain, finite number" if cell else "is empty"
+        hints = [f"correct it, or leave the column out with --drop {at + 1}"]
+        if re.fullmatch(r"[-+]?\d*[.,]\d+", cell) and self.layout.decimal not in cell:
+            hints.append(
+                f"decimals were read with {self.layout.decimal!r}, which --decimal changes"
+            )
+        if line == self.layout.first_line and not self.layout.names:
+            hints.append("if the line is a header, pass --header")
+        raise ValueError(f"{place} {found}; {'; '.join(hints)}")
+
+
+def read(name: str, head: Piece, file: TextIO, options: Options) -> Table:
+    if max(map(head.text.partition("\n")[0].count, layout.DELIMITERS)) > MOST_COLUMNS:
+        raise ValueError(f"it has more than {MOST_COLUMNS:,} columns; use a binary format")
+    found = layout.work_out(head.text, head.first_line, options)
+    parse = _Parser(found, options)
+    names = label_names(found.names, parse.roles)
+    folder = None if options.scratch is None else str(options.scratch)
+    label_file = closing_later(tempfile.SpooledTemporaryFile(1 << 24, dir=folder))  # noqa: SIM115
+    schema, sizes = pa.schema([(label, pa.string()) for label in names]), []
+
+    def numbers() -> Iterator[Array]:
+        share = 1 / 4 if len(found.kinds) > 10_000 else 1 / 8  # each piece pays for every column
+        body = pieces(head.after(found.first_line - head.first_line), file, share)
+        last: list[str] = []
+        for block, labels in mapped(parse, body, min(default_threads(), _MOST_PARSERS)):
+            if len(block):
+                last = [column[-1].as_py() for column in labels[:1]]
+                if labels:
+                    sizes.append(
+                        label_file.write(pa.record_batch(labels, schema=schema).serialize())
+                    )
+                yield block
+        if last and _TOTAL.fullmatch(last[0].strip(" :")) and options.ids is None:
+            raise ValueError(
+                f"its last row, {last[0]!r}, looks like a summary; delete it or, if it is a point, "
+                f"pass --id {parse.roles.labels[0] + 1}"
+            )
+
+    def batches() -> Iterator[list[Any]]:
+        at = 0
+        for size in sizes:
+            label_file.seek(at)
+            yield pa.ipc.read_record_batch(pa.py_buffer(label_file.read(size)), schema).columns
+            at += size
+
+    rows = spooled(numbers(), options.scratch)
+    carried = Labels(names, batches) if names else None
+    return Table.of(
+        name, rows, carried=carried, notes=found.notes, **describe(found.names, parse.roles)
+    )

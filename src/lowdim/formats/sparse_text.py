@@ -1,0 +1,138 @@
+"""Matrix Market through SciPy and svmlight through scikit-learn, a piece of text at a time."""
+
+import functools
+import io
+import operator
+import re
+from collections.abc import Iterator
+from typing import Any, TextIO
+
+import numpy as np
+from scipy import sparse
+
+from lowdim.formats import spool
+from lowdim.formats.errors import require_plausible
+from lowdim.formats.options import Options
+from lowdim.formats.table import Labels, Table
+from lowdim.formats.text import Piece, pieces, read_line
+from lowdim.inputs.points import Points
+from lowdim.runtime.memory import require_memory
+
+_SVMLIGHT_LINE = re.compile(r"[-+.,\deE]*(\s+qid:\d+)?(\s+\d+:[-+.\w]+)+\s*(#.*)?")
+
+
+def is_matrix_market(text: str) -> bool:
+    return text[:14].lower() == "%%matrixmarket"
+
+
+def is_svmlight(text: str) -> bool:
+    lines = [line for line in text.split("\n", 30)[:30] if ":" in line and line[0] != "#"]
+    return bool(lines) and bool(_SVMLIGHT_LINE.fullmatch(lines[0]))
+
+
+def _parse_market(header: str, body: str, line: int) -> Any:
+    """Parse `body`, which starts at this `line` of the file, under a header of two lines."""
+    from scipy.io import mmread
+
+    try:
+        return mmread(io.BytesIO(f"{header}\n{body.rstrip()}\n".encode()), spmatrix=False)
+    except ValueError as error:
+        message = re.sub(r"Line (\d+)", lambda at: f"line {int(at[1]) + line - 3:,}", str(error))
+        raise ValueError(message) from error
+
+
+def _count_lines(text: str) -> int:
+    if "\n\n" in text or " \n" in text or text[:1] == "\n":
+        return sum(1 for line in text.split("\n") if line.strip())
+    return text.count("\n") + bool(text[text.rfind("\n") + 1 :].strip())
+
+
+def read_matrix_market(name: str, head: Piece, file: TextIO, options: Options) -> Table:
+    banner, rest = head.text.partition("\n")[0], head.after(1)
+    while (line := rest.text.partition("\n")[0].strip()).startswith("%") or not line:
+        rest = rest.after(1)
+        rest = rest._replace(text=rest.text or read_line(file))
+        if not rest.text:
+            raise ValueError("it ends before the line that gives its size")
+    if not re.fullmatch(r"\d+\s+\d+(\s+\d+)?", line):
+        raise ValueError(f"line {rest.first_line} should give its size, but is {line!r:.60}")
+    n, d, *entries = map(int, line.split())
+    require_plausible((n, d), bool(entries))
+    body = pieces(rest.after(1), file, share=1 / 2)
+    if not entries:  # dense, and by columns
+        require_memory(40 * n * d, f"its {n:,} x {d:,} values", "save it as .npy")
+        text = "".join(piece.text for piece in body)
+        return Table.of(name, _parse_market(f"{banner}\n{n} {d}", text, rest.first_line + 1))
+    require_memory(32 * (max(n, d) if options.transpose else n), f"its {n:,} rows", "split it")
+
+    def runs() -> Iterator[Points]:
+        total = 0
+        for piece in body:
+            total += (count := _count_lines(piece.text))
+            yield _parse_market(f"{banner}\n{n} {d} {count}", piece.text, piece.first_line).tocsr()
+        if total != entries[0]:
+            cause = "it is cut short: " if total < entries[0] else ""
+            raise ValueError(f"{cause}it claims {entries[0]:,} entries but has {total:,}")
+        if not total:
+            yield sparse.csr_array((n, d))
+
+    rows = spool.merged(runs(), functools.partial(functools.reduce, operator.add), options.scratch)
+    return Table.of(name, spool.spooled(rows, options.scratch))
+
+
+def _parse_svmlight(piece: Piece) -> tuple[Any, list[Any]]:
+    from sklearn.datasets import load_svmlight_file
+
+    def load(text: str) -> Any:
+        return load_svmlight_file(io.BytesIO(text.encode()), zero_based=True, multilabel=True)
+
+    try:
+        return load(piece.text)  # type: ignore[no-any-return]
+    except (ValueError, OverflowError):
+        for number, line in enumerate(piece.text.split("\n"), piece.first_line):
+            try:
+                load(line)
+            except (ValueError, OverflowError) as error:
+                raise ValueError(f"line {number:,} is not svmlight ({error})") from error
+        raise
+
+
+def _first_index(uses_zero: bool, largest: int, options: Options) -> int:
+    """Files count from 0 or from 1. For a map's input, only the data can show which."""
+    if options.first_index == 1 and uses_zero:
+        raise ValueError("it uses index 0, so --first-index cannot be 1")
+    if options.first_index is not None or uses_zero:
+        return options.first_index or 0
+    if options.expected_width is not None and largest < options.expected_width:
+        raise ValueError(
+            "it may count its features from 0 or from 1, as it uses neither the first nor the "
+            "last; pass --first-index 0 or --first-index 1"
+        )
+    return 1
+
+
+def read_svmlight(name: str, head: Piece, file: TextIO, options: Options) -> Table:
+    import pyarrow as pa
+
+    labels, uses_zero = [], False
+
+    def parsed() -> Iterator[Points]:
+        nonlocal uses_zero
+        for rows, targets in map(_parse_svmlight, pieces(head, file)):
+            if targets:
+                texts = [",".join(f"{value:.15g}" for value in each) for each in targets]
+                labels.append([pa.array(texts)])
+                uses_zero |= bool(rows.nnz and rows.indices.min() == 0)
+                yield sparse.csr_array(rows)
+
+    table = Table.of(name, spool.spooled(parsed(), options.scratch))
+    n, largest = table.shape[0], table.shape[1] - 1
+    first = _first_index(uses_zero, largest, options)
+    d = max(largest + 1 - first, options.expected_width or 0)
+
+    def shifted(rows: Any) -> Points:
+        indices = rows.indices.astype(np.int64) - first
+        return sparse.csr_array((rows.data, indices, rows.indptr), (rows.shape[0], d))
+
+    carried, note = Labels(("label",), lambda: labels), f"Its features count from {first}."
+    return table.changed(shifted, shape=(n, d), carried=carried, notes=(note,))

@@ -1,0 +1,205 @@
+"""Rows in plain files: the user's own, or temporary ones that vanish with the process."""
+
+import contextlib
+import itertools
+import mmap
+import os
+import tempfile
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from scipy import sparse
+
+from lowdim.inputs import sources
+from lowdim.inputs.points import Array, Csr, Points
+from lowdim.inputs.sources import Indexable, Stored
+from lowdim.inputs.sparse import as_csr
+from lowdim.runtime.blocks import blocks
+
+_WORTH_MAPPING = 1 << 20  # bytes; less is quicker to copy
+
+
+class DenseFile(Stored):
+    """Rows one after another in an open file, from `offset` on."""
+
+    is_sparse = False
+
+    def __init__(self, file: IO[bytes], offset: int, shape: tuple[int, int], dtype: Any) -> None:
+        self._file, self._offset = file, offset
+        self.shape, self.dtype, self.size = shape, np.dtype(dtype), shape[0] * shape[1]
+        self._row_bytes = shape[1] * self.dtype.itemsize
+        if offset + shape[0] * self._row_bytes > os.fstat(file.fileno()).st_size:
+            raise ValueError(f"it is cut short of the {shape[0]:,} x {shape[1]:,} that it claims")
+
+    def _map(self, rows: range, **how: int) -> Array:
+        start = self._offset + rows.start * self._row_bytes
+        slack, size = start % mmap.ALLOCATIONGRANULARITY, len(rows) * self._row_bytes
+        if not size:
+            return np.empty((len(rows), self.shape[1]), self.dtype)
+        mapping = mmap.mmap(self._file.fileno(), slack + size, offset=start - slack, **how)
+        return np.ndarray((len(rows), self.shape[1]), self.dtype, mapping, slack)
+
+    def _read(self, at: int, into: Array) -> None:
+        if os.preadv(self._file.fileno(), [into.data], self._offset + at) < into.nbytes:
+            raise ValueError("a file became shorter while it was being read")
+
+    def __getitem__(self, key: Any) -> Array:
+        rows, part = key if isinstance(key, tuple) else (key, slice(None))
+        rows = range(self.shape[0])[rows] if isinstance(rows, slice) else np.asarray(rows).tolist()
+        columns = range(*part.indices(self.shape[1]))
+        adjacent = isinstance(rows, range) and rows.step == 1 and len(columns) == self.shape[1]
+        if adjacent and len(rows) * self._row_bytes >= _WORTH_MAPPING:
+            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
+            return self._map(rows, flags=flags, prot=mmap.PROT_READ)
+        out = np.empty((len(rows), len(columns)), self.dtype)
+        for row, target in [(rows.start, out)] if adjacent else zip(rows, out, strict=True):
+            self._read(row * self._row_bytes + columns.start * self.dtype.itemsize, target)
+        return out
+
+    def whole(self) -> Array:
+        return self._map(range(self.shape[0]), access=mmap.ACCESS_READ)
+
+
+class SparseFile(Stored):
+    """CSR rows whose three arrays are anything that can be sliced. They are checked as read."""
+
+    is_sparse = True
+
+    def __init__(self, data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> None:
+        self._data, self._indices, self._indptr = data, indices, indptr
+        self.shape, self.dtype, self.size = shape, np.dtype(data.dtype), int(data.shape[0])
+        if indptr.shape[0] != shape[0] + 1 or indices.shape[0] != self.size:
+            raise ValueError(f"its sparse arrays do not suit a shape of {shape}")
+
+    def __getitem__(self, rows: Any) -> Csr:
+        if isinstance(rows, slice):
+            start, stop, _ = rows.indices(self.shape[0])
+            indptr = np.ravel(self._indptr[start : stop + 1]).astype(np.int64)
+            if not 0 <= indptr[0] <= indptr[-1] <= self.size:
+                raise ValueError("its rows point outside its values")
+            runs, indptr = [slice(indptr[0], indptr[-1])], indptr - indptr[0]
+        else:
+            runs = [slice(*np.ravel(self._indptr[row : row + 2]).tolist()) for row in rows]
+            indptr = np.cumsum([0, *(run.stop - run.start for run in runs)])
+        data, indices = (
+            np.concatenate([np.ravel(array[run]) for run in runs])
+            for array in (self._data, self._indices)
+        )
+        return as_csr(
+            sparse.csr_array((data, indices, indptr), (len(indptr) - 1, self.shape[1])), "it"
+        )
+
+    def whole(self) -> Csr:
+        arrays = (array.whole().ravel() for array in (self._data, self._indices, self._indptr))
+        return sparse.csr_array(tuple(arrays), shape=self.shape)
+
+
+def _discard(file: IO[bytes]) -> None:
+    with contextlib.suppress(OSError):  # a full disk has been reported by now
+        file.close()
+
+
+def closing_later(file: IO[bytes]) -> IO[bytes]:
+    """Return a handle that closes `file` when the last rows that read it are gone."""
+    handle: Any = _Handle(file)
+    weakref.finalize(handle, _discard, file)
+    return handle  # type: ignore[no-any-return]
+
+
+class _Handle:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._file, name)
+
+
+class Spool:
+    """A file that arrays are appended to: `file`, or a temporary one in `folder`."""
+
+    def __init__(self, folder: Path | None, file: IO[bytes] | None = None) -> None:
+        self.file = file or closing_later(tempfile.TemporaryFile(dir=folder))  # noqa: SIM115
+        self._start, self._rows, self._is_kept = self.file.tell(), 0, file is not None
+
+    def append(self, array: Array) -> DenseFile:
+        """Write rows, or a vector as one column, and return where they lie."""
+        array = np.ascontiguousarray(array[:, None] if array.ndim == 1 else array)
+        offset = self.file.tell()
+        self.file.write(array.reshape(-1).view(np.uint8).data)
+        self.file.flush()
+        if self._is_kept and hasattr(os, "posix_fadvise") and array.size:
+            # Starts the writing to disk now, so that little is left for the final fsync.
+            os.posix_fadvise(self.file.fileno(), offset, array.nbytes, os.POSIX_FADV_DONTNEED)
+        self._rows, self._width, self._dtype = self._rows + len(array), array.shape[1], array.dtype
+        return DenseFile(self.file, offset, (len(array), self._width), self._dtype)
+
+    def keep(self, block: Points) -> Stored:
+        if isinstance(block, np.ndarray):
+            return self.append(block)
+        data, indices, indptr = map(self.append, (block.data, block.indices, block.indptr))
+        return SparseFile(data, indices, indptr, block.shape)
+
+    def all_rows(self) -> DenseFile:
+        return DenseFile(self.file, self._start, (self._rows, self._width), self._dtype)
+
+
+def held_if_small(rows: Stored) -> Indexable:
+    small = rows.shape[0] * sources.row_bytes(rows) <= sources.HELD_BYTES
+    return rows.whole() if small else rows
+
+
+def spooled(parts: Iterable[Points], folder: Path | None, into: Spool | None = None) -> Indexable:
+    """Join blocks of rows; sparse ones may vary in width. A lone block needs no file."""
+    parts = iter(parts)
+    first = list(itertools.islice(parts, 1 if into else 2))
+    if not first:
+        raise ValueError("it has no rows")
+    if len(first) == 1 and into is None:
+        return first[0]
+    is_dense, values = isinstance(first[0], np.ndarray), into or Spool(folder)
+    every = itertools.chain((first.pop(0) for _ in range(len(first))), parts)
+    if is_dense:
+        for block in every:
+            values.append(block)
+        return held_if_small(values.all_rows())
+    indices, indptr, n, d, size = Spool(folder), Spool(folder), 0, 0, 0
+    indptr.append(np.zeros(1, np.int64))
+    for rows in map(sparse.csr_array, every):
+        values.append(rows.data)
+        indices.append(rows.indices.astype(np.int64))
+        indptr.append(rows.indptr[1:].astype(np.int64) + size)
+        n, d, size = n + rows.shape[0], max(d, rows.shape[1]), size + rows.nnz
+    return held_if_small(
+        SparseFile(values.all_rows(), indices.all_rows(), indptr.all_rows(), (n, d))
+    )
+
+
+def merged(
+    runs: Iterable[Points], combine: Callable[[list[Any]], Points], folder: Path | None
+) -> Iterator[Points]:
+    """Yield blocks of rows, where every one of the `runs` holds a part of every row."""
+    runs = iter(runs)
+    first = list(itertools.islice(runs, 2))
+    if len(first) < 2:
+        yield from first
+        return
+    spool = Spool(folder)
+    kept = list(map(spool.keep, itertools.chain((first.pop(0) for _ in range(2)), runs)))
+    for rows in blocks(kept[0].shape[0], sources.height(sum(map(sources.row_bytes, kept)))):
+        yield combine([run[rows] for run in kept])
+
+
+def transposed(parts: Iterable[Points], folder: Path | None) -> Iterator[Points]:
+    """Turn each block on its own, then join them side by side: two passes, whatever the shape."""
+
+    def turn(block: Points) -> Points:
+        return np.ascontiguousarray(block.T) if isinstance(block, np.ndarray) else block.T.tocsr()
+
+    def join(pieces: list[Any]) -> Points:
+        dense = isinstance(pieces[0], np.ndarray)
+        return np.hstack(pieces) if dense else sparse.hstack(pieces, "csr")
+
+    return merged(map(turn, parts), join, folder)

@@ -1,0 +1,233 @@
+"""Writing a table in the format that its name asks for, a block at a time."""
+
+import contextlib
+import csv
+import gzip
+import io
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from scipy import sparse
+
+from lowdim.formats.errors import library, reading
+from lowdim.formats.options import distinct
+from lowdim.formats.table import OUTPUT_PREFIX, Table, write_npy_header
+from lowdim.inputs import sources
+from lowdim.inputs.points import Array
+from lowdim.runtime.blocks import blocks
+from lowdim.runtime.pipeline import mapped
+from lowdim.runtime.threads import default_threads
+
+_KINDS = {
+    ".npy": "npy",
+    ".npz": "npz",
+    ".csv": "csv",
+    ".tsv": "tsv",
+    ".parquet": "parquet",
+    ".h5": "hdf5",
+    ".hdf5": "hdf5",
+}
+# Spreadsheets run text that starts like this, unless it is a plain number.
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_PLAIN_NUMBER = r"^[+\-](\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?$"
+
+
+def kind_of(path: Path) -> str:
+    """Return the format that an output's name stands for, if it can be written."""
+    name = path.name.lower()
+    kind = _KINDS.get(Path(name.removesuffix(".gz")).suffix)
+    if kind is None or (name.endswith(".gz") and kind not in ("csv", "tsv")):
+        raise ValueError(
+            f"cannot tell what format {path} should have; end it in {', '.join(_KINDS)} or .csv.gz"
+        )
+    if kind == "hdf5":
+        library("h5py", "hdf5")
+    return kind
+
+
+def _dense_blocks(
+    table: Table, labelled: bool, share: int = 1
+) -> Iterator[tuple[Array, list[Any]]]:
+    """Yield dense rows, a `share`-th of a block at once, each with its labels if asked."""
+    rows, top = table.indexable(), 0
+    height = sources.height(share * table.shape[1] * table.dtype.itemsize)
+    with reading(table.name):
+        for batch in table.carried.batches() if labelled and table.carried else [[]]:
+            count = len(batch[0]) if batch else table.shape[0]
+            for part in blocks(count, height):
+                block = rows[top + part.start : top + part.stop]
+                dense = block if isinstance(block, np.ndarray) else block.toarray()
+                yield dense, [column[part] for column in batch]
+            top += count
+
+
+def _names(table: Table, features: list[str] | None = None) -> list[str]:
+    features = features or list(
+        table.headings or (f"{OUTPUT_PREFIX}{at}" for at in range(table.shape[1]))
+    )
+    return [*distinct(table.carried.names if table.carried else (), features), *features]
+
+
+def _write_npy(file: IO[bytes], table: Table) -> None:
+    write_npy_header(file, table.shape[table.is_vector :], table.dtype)
+    for block, _ in _dense_blocks(table, False):
+        file.write(np.ascontiguousarray(block).reshape(-1).view(np.uint8).data)
+
+
+def _write_npz(file: IO[bytes], table: Table) -> None:
+    if table.sparse_bytes is not None:
+        return sparse.save_npz(file, table.points)  # type: ignore[no-any-return]
+    with (
+        zipfile.ZipFile(file, "w") as archive,
+        archive.open("points.npy", "w", force_zip64=True) as member,
+    ):
+        return _write_npy(member, table)
+
+
+def _as_text(column: Any) -> Any:
+    import pyarrow as pa
+
+    try:
+        return column.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structs and raw bytes
+        return pa.array(
+            [None if each is None else str(each) for each in column.to_pylist()], pa.string()
+        )
+
+
+def _defused(column: Any) -> Any:
+    """Return a label as text, with an apostrophe before any that a spreadsheet would run."""
+    import pyarrow.compute as pc
+
+    from lowdim.formats.arrow import is_number
+
+    if is_number(column.type):
+        return column
+    text = _as_text(column)
+    runs = pc.and_not(*(pc.match_substring_regex(text, each) for each in (_FORMULA, _PLAIN_NUMBER)))
+    return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
+
+
+def _write_delimited(file: IO[bytes], table: Table, delimiter: str, zipped: bool) -> None:
+    import pyarrow as pa
+    import pyarrow.csv
+
+    from lowdim.formats.arrow import from_vector
+
+    names, header = _names(table), io.StringIO()
+    csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(
+        _defused(pa.array(names)).to_pylist()
+    )
+    options = pyarrow.csv.WriteOptions(include_header=False, delimiter=delimiter)
+
+    def pack(content: Any) -> Any:
+        return (
+            gzip.compress(content, 1) if zipped else content
+        )  # gzip members may follow each other
+
+    def encode(part: tuple[Array, list[Any]]) -> Any:
+        sink = pa.BufferOutputStream()
+        columns = [*map(_defused, part[1]), *map(from_vector, part[0].T)]
+        pyarrow.csv.write_csv(pa.record_batch(columns, names), sink, options)
+        return pack(sink.getvalue())
+
+    file.write(pack(header.getvalue().encode()))
+    for content in mapped(encode, _dense_blocks(table, True, 8), min(default_threads(), 4)):
+        file.write(content)
+
+
+def arrow_table(block: Array, labels: list[Any], names: list[str], as_lists: bool) -> Any:
+    import pyarrow as pa
+
+    from lowdim.formats.arrow import from_vector
+
+    if as_lists:
+        features = [pa.FixedSizeListArray.from_arrays(from_vector(block.ravel()), block.shape[1])]
+    else:
+        features = list(map(from_vector, np.ascontiguousarray(block.T)))
+    return pa.Table.from_arrays([*labels, *features], names)
+
+
+def parquet_names(table: Table) -> list[str]:
+    return _names(table, [table.list_name] if table.list_name else None)
+
+
+def parquet_options(table: Table) -> dict[str, Any]:
+    """Projected values neither repeat nor compress, so only labels are given the effort."""
+    labels = parquet_names(table)[: len(table.carried.names) if table.carried else 0]
+    compression = dict.fromkeys(labels, "snappy") or "none"
+    return {"use_dictionary": labels, "write_statistics": labels, "compression": compression}
+
+
+def _write_parquet(file: IO[bytes], table: Table) -> None:
+    import pyarrow.parquet
+
+    names, writer = parquet_names(table), None
+    with contextlib.ExitStack() as stack:
+        for block, labels in _dense_blocks(table, True):
+            part = arrow_table(block, labels, names, table.list_name is not None)
+            writer = writer or stack.enter_context(
+                pyarrow.parquet.ParquetWriter(file, part.schema, **parquet_options(table))
+            )
+            writer.write_table(part)
+
+
+@contextlib.contextmanager
+def _hdf5_file(file: IO[bytes]) -> Iterator[Any]:
+    with library("h5py", "hdf5").File(file, "w") as container:
+        yield container
+
+
+def _write_hdf5(file: IO[bytes], table: Table) -> None:
+    from lowdim.formats.arrow import is_number
+
+    with _hdf5_file(file) as container:
+        points, top = container.create_dataset("points", table.shape, table.dtype), 0
+        if table.carried:
+            container.create_group("labels").attrs["names"] = list(table.carried.names)
+        for block, labels in _dense_blocks(table, True):
+            points[top : top + len(block)] = block
+            for at, column in enumerate(labels):
+                plain = is_number(column.type) and not str(column.type).startswith("decimal")
+                values = (column if plain else _as_text(column).fill_null("")).to_numpy(False)
+                dtype = values.dtype if plain else library("h5py", "hdf5").string_dtype()
+                target = container["labels"].require_dataset(str(at), table.shape[:1], dtype)
+                target[top : top + len(block)] = values
+            top += len(block)
+
+
+def write(file: IO[bytes], path: Path, table: Table) -> list[str]:
+    """Write `table` to `file`, which will be named `path`, and return notes on any loss."""
+    kind = kind_of(path)
+    writers: dict[str, Callable[[IO[bytes], Table], None]]
+    writers = {"npy": _write_npy, "npz": _write_npz, "parquet": _write_parquet, "hdf5": _write_hdf5}
+    if table.destination is not file:
+        file.truncate(file.seek(0))
+        if kind in writers:
+            writers[kind](file, table)
+        else:
+            _write_delimited(
+                file, table, "," if kind == "csv" else "\t", path.suffix.lower() == ".gz"
+            )
+    if table.carried and kind in ("npy", "npz"):
+        return [f"A .{kind} file holds no ids or labels; CSV, Parquet and HDF5 do."]
+    return []
+
+
+def write_arrays(
+    file: IO[bytes], path: Path, arrays: dict[str, Array], table: Callable[[], Table]
+) -> None:
+    """Write named arrays, only the first in a .npy, or the same results as a table."""
+    kind = kind_of(path)
+    if kind == "npy":
+        np.save(file, next(iter(arrays.values())))
+    elif kind == "npz":
+        np.savez(file, allow_pickle=False, **arrays)
+    elif kind == "hdf5":
+        with _hdf5_file(file) as container:
+            container.update(arrays)
+    else:
+        write(file, path, table())

@@ -1,0 +1,222 @@
+"""Tables in text, as people save them."""
+
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import lowdim
+
+VALUES = np.array([[1.5, -2, 30.25], [4, 5.125, 6], [0.75, 8, -9e-3], [7, 0.5, 1e3], [2.5, 3, 1]])
+NAMES, IDS = ("a", "b", "c"), ["p", "q r", "s", "t", "u"]
+FRAME = pd.DataFrame(VALUES, columns=NAMES)
+NAMED = FRAME.set_axis(pd.Index(IDS, name="name"))
+CLEAN = NAMED.to_csv()
+
+
+def savetxt(**options):
+    np.savetxt(text := io.StringIO(), VALUES, **options)
+    return text.getvalue()
+
+
+@pytest.fixture(params=["one block", "many blocks"])
+def read(tmp_path, request):
+    if request.param == "many blocks":
+        request.getfixturevalue("tiny_blocks")
+
+    def read(content, **options):
+        (tmp_path / "table").write_bytes(content.encode() if isinstance(content, str) else content)
+        return lowdim.read(tmp_path / "table", **options)
+
+    return read
+
+
+WITH_IDS = {
+    "clean": CLEAN,
+    "tabs": NAMED.to_csv(sep="\t"),
+    "semicolons": NAMED.to_csv(sep=";"),
+    "pipes": NAMED.to_csv(sep="|"),
+    "decimal commas": NAMED.to_csv(sep=";", decimal=","),
+    "decimal commas and tabs": NAMED.to_csv(sep="\t", decimal=","),
+    "quoted decimal commas": NAMED.to_csv(decimal=","),
+    "all quoted": NAMED.to_csv(quoting=1),
+    "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "gzip": gzip.compress(CLEAN.encode()),
+    "no last newline": CLEAN.rstrip(),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
+    "title": "Measurements, 2024\nSecond run\n\n" + CLEAN,
+    "padded title": "Measurements,,,\n,,,\n" + CLEAN,
+    "comments": "# made by a script, on a Monday, by night, twice\n" + CLEAN,
+    "Excel's hint": "sep=;\n" + NAMED.to_csv(sep=";"),
+    "trailing delimiters": CLEAN.replace("\n", ",\n"),
+    "trailing delimiters in the body": CLEAN.replace("\n", ",\n").replace("c,\n", "c\n"),
+    "spaces after commas": NAMED.to_csv(quoting=2).replace(",", ", "),
+    "plus signs": CLEAN.replace(",4.0", ",+4.0"),
+    "R's write.csv": NAMED.rename_axis("").to_csv(quoting=2),
+    "R's write.table": NAMED.to_csv(sep=" ", quoting=2, index_label=False),
+    "R's tabs": NAMED.to_csv(sep="\t", index_label=False),
+}
+
+
+@pytest.mark.parametrize("form", WITH_IDS)
+def test_every_form_reads_as_the_clean_file(read, form):
+    table = read(WITH_IDS[form])
+    np.testing.assert_array_equal(table.points, VALUES)
+    assert (table.columns, table.ids.tolist(), table.left_out) == (NAMES, IDS, ())
+
+
+@pytest.mark.parametrize(
+    ("text", "columns", "labels"),
+    [
+        (FRAME.to_csv(index=False), NAMES, []),
+        (FRAME.to_csv(index=False, header=False), None, []),
+        (FRAME.to_csv(index=False, header=False, sep=";", decimal=","), None, []),
+        ("A title\n" + FRAME.to_csv(index=False, header=False), None, []),
+        (FRAME.to_csv(), NAMES, ["id"]),
+        (FRAME.set_axis([9, 4, 7, 1, 3]).to_csv(), NAMES, ["id"]),
+        (pd.read_csv(io.StringIO(FRAME.to_csv())).to_csv(), NAMES, ["id", "Unnamed: 0"]),
+        (FRAME.to_csv(index_label=False), NAMES, ["id"]),
+        (FRAME.to_csv(index_label="user_id"), NAMES, ["user_id"]),
+        (FRAME.assign(label=[0, 1, 0, 1, 1]).to_csv(index=False), NAMES, ["label"]),
+        (FRAME.assign(zip=["007", "010", "x", "y", "z"]).to_csv(index=False), NAMES, ["zip"]),
+        (FRAME.assign(day="01.02.2024").to_csv(index=False), NAMES, ["day"]),
+        (NAMED.to_csv(header=False), None, ["column 1"]),
+        (pd.DataFrame(VALUES).to_csv(), ("0", "1", "2"), ["id"]),
+        (pd.DataFrame(VALUES).to_csv(index=False), ("0", "1", "2"), []),
+        (pd.DataFrame(VALUES, IDS).to_csv(index_label="word"), ("0", "1", "2"), ["word"]),
+        (NAMED.set_axis([2019, 2020, 2021], axis=1).to_csv(), ("2019", "2020", "2021"), ["name"]),
+        (savetxt(), None, []),
+        (savetxt(fmt="%12.4f"), None, []),
+        (savetxt(header="a b c"), NAMES, []),
+        (savetxt(header="a,b,c", delimiter=","), NAMES, []),
+    ],
+)
+def test_no_row_is_lost_and_no_index_is_a_feature(read, text, columns, labels):
+    table = read(text)
+    np.testing.assert_array_equal(table.points, VALUES)
+    assert (table.columns, list(table.labels)) == (columns, labels)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "option", "expected"),
+    [
+        ("0,5.5\n1,2\n2,7\n3,1\n", "--id 1", {"ids": "1"}, [[5.5], [2], [7], [1]]),
+        (
+            "t,x\n1,5\n2,2\n3,7\n4,1\n",
+            "--features 1:",
+            {"features": "1:"},
+            [[1, 5], [2, 2], [3, 7], [4, 1]],
+        ),
+        ("0,1,2\n5,3,4\n7,1,2\n", "--header or", {"header": True}, [[5, 3, 4], [7, 1, 2]]),
+        ("0,1,2\n5,3,4\n", "--no-header", {"header": False}, [[0, 1, 2], [5, 3, 4]]),
+        ("700,20,35\n.5,.3,.4\n", "may be a header", {"header": True}, [[0.5, 0.3, 0.4]]),
+        ("a;b\n1,234;5\n7;8,000\n", "--decimal ,", {"decimal": ","}, [[1.234, 5], [7, 8]]),
+        ("a;b\n1.234;5\n7;8.000\n", "--decimal .", {"decimal": "."}, [[1.234, 5], [7, 8]]),
+        ("a,b\nkg,m\n1,2\n5,3\n", "--skip 1", {"skip": 1}, [[1, 2], [5, 3]]),
+        ("n,a\nx,1\nTotal,1\n", "--id 1", {"ids": "n"}, [[1], [1]]),
+        ("é,b\n1,2\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, [[1, 2]]),
+        ("a\tb\n1\t2\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, [[1, 2]]),
+        ("a,b\n$5,2\n$6,3\n", "--drop 1", {"drop": 0}, [[2], [3]]),
+    ],
+)
+def test_a_doubt_names_the_option_that_settles_it(read, text, cause, option, expected):
+    with pytest.raises(ValueError, match=cause):
+        read(text)
+    assert read(text, **option).points.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "cell", ["", "NA", "nan", "inf", "oops", "1e999", "5%", '"1,234.5"', "1_0"]
+)
+@pytest.mark.parametrize("line", [3, 9000])
+def test_a_bad_cell_is_named_by_line_and_column(read, cell, line):
+    lines = ["Title", "name,a,b", *['"x",1.5,2.5'] * 8998]
+    lines[line - 1] = f"y,1.5,{cell}"
+    with pytest.raises(ValueError, match=rf"line {line:,}, column 3 \(b\)"):
+        read("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "empty"),
+        ("a,b,c\n", "no columns of numbers"),
+        ("a,b\nx,y\nz,w\n", "no columns of numbers"),
+        (CLEAN + "v,1,2", "line 7 has 3 cells"),
+        (CLEAN + "v,1,2,3,4", "line 7 has 5 cells"),
+        ("1,2\n3,4,5\n6,7,8\n2,2,2\n", "line 1 has 2 cells"),
+        ("1.5,NA,3\n3,4,5\n6,7,8\n", "line 1, column 2"),
+        (",2.5,3\n3,4,5\n6,7,8\n", "line 1, column 1 is empty"),
+        ('a,b,n\n5,2,x\n3,4,"y\n1,6,z\n', "line 3 has a quote"),
+        (gzip.compress(CLEAN.encode())[:-12], "ended before"),
+    ],
+)
+def test_damage_is_refused(read, text, cause):
+    with pytest.raises(ValueError, match=cause):
+        read(text)
+
+
+def test_columns_are_chosen(read):
+    table = read(CLEAN, ids="c", drop=["2"])
+    assert (table.points.tolist(), table.left_out) == (VALUES[:, 1:2].tolist(), ("a",))
+    assert list(table.labels) == ["c", "name"]
+    assert "Kept as ids and labels: c, name.\nLeft out: a." in str(table)
+    assert read(CLEAN, features="c,a").points.tolist() == VALUES[:, [2, 0]].tolist()
+    assert read(CLEAN, features=[-1, 1]).columns == ("c", "a")
+    assert read(CLEAN, features="3:").columns == ("b", "c")
+    for selection, cause in (("z", "no column 'z'; they are name, a"), ("9", "from 1 to 4")):
+        with pytest.raises(ValueError, match=cause):
+            read(CLEAN, drop=selection)
+
+
+def test_transposing_swaps_names_and_ids(read):
+    table = read(NAMED.T.to_csv(), transpose=True)
+    assert (table.points.tolist(), table.columns, table.ids.tolist()) == (
+        VALUES.tolist(),
+        NAMES,
+        IDS,
+    )
+
+
+def test_true_and_false_are_numbers(read):
+    assert read("a,b\nTrue,2\nfalse,5\n").points.tolist() == [[1, 2], [0, 5]]
+
+
+def test_long_quoted_text_with_line_breaks(read):
+    frame = pd.DataFrame({"text": ['one,\n"two" ' * 900] * 20, "a": 1.5, "b": range(20)})
+    table = read(frame.to_csv(index=False))
+    assert (table.ids.tolist(), table.points[:, 1].tolist()) == (list(frame.text), list(frame.b))
+
+
+@given(
+    st.integers(0, 2**32),
+    st.tuples(st.integers(1, 30), st.integers(2, 12)),
+    st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ","), (",", ",")]),
+    st.sampled_from(["floats", "counts", "rounded"]),
+    st.tuples(*[st.booleans()] * 4),
+)
+def test_a_table_is_read_rightly_or_an_option_is_named(
+    tmp_path_factory, seed, shape, marks, kind, switches
+):
+    rng, (header, index, text_ids, title) = np.random.default_rng(seed), switches
+    values = rng.standard_normal(shape) * 10.0 ** rng.integers(-30, 30)
+    values = {"counts": rng.poisson(1, shape), "rounded": rng.normal(5, 1, shape).round(3)}.get(
+        kind, values
+    )
+    frame = pd.DataFrame(values).add_prefix("x")
+    frame = (
+        frame.add_prefix("row ", axis=0) if text_ids or (len(frame) < 4 and not header) else frame
+    )
+    text = frame.to_csv(sep=marks[0], decimal=marks[1], header=header, index=index)
+    path = tmp_path_factory.getbasetemp() / "any.csv"
+    path.write_text("Our results\n" * title + text)
+    try:
+        outcome = lowdim.read(path).points.tolist()
+    except ValueError as error:
+        outcome = "an option" if "pass --" in str(error) else error
+    assert outcome in (values.tolist(), "an option")
