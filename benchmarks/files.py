@@ -44,12 +44,12 @@ def command(*arguments):
 
 
 def reducing(source, k, *more):
-    return "reduce", source, "-o", source.with_name("out.npy"), "-k", k, "--force", *more
+    return "reduce", source, "-o", source.with_suffix(".out.npy"), "-k", k, "--force", *more
 
 
 def require_output(source, X, k):
     projection = lowdim.plan(*X.shape, k=k).projection()
-    require_product(projection, X, np.load(source.with_name("out.npy"), mmap_mode="r"))
+    require_product(projection, X, np.load(source.with_suffix(".out.npy"), mmap_mode="r"))
 
 
 def beside_script(work, source, X, k, target, *more):

@@ -23,8 +23,10 @@ def savetxt(**options):
     return text.getvalue()
 
 
-@pytest.fixture(params=["one block", "many blocks"])
-def read(tmp_path, request):
+@pytest.fixture(params=["one block", "many blocks", "as if wide"])
+def read(tmp_path, request, monkeypatch):
+    if request.param == "as if wide":
+        monkeypatch.setattr("lowdim.formats.delimited._WIDE", 0)
     if request.param == "many blocks":
         request.getfixturevalue("tiny_blocks")
 

@@ -1,5 +1,7 @@
 """The `lowdim` command, and its exit statuses."""
 
+import atexit
+import gc
 import sys
 import warnings
 from typing import Annotated
@@ -45,6 +47,9 @@ def _cause(error: Exception) -> str:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # the process is ours: collecting while importing takes a fifth of a start
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *_, **__: terminal.say(f"Warning: {message}")
     try:
         app(arguments, prog_name="lowdim")

@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import operator
 import re
 import tempfile
 from collections.abc import Iterator
@@ -17,13 +18,24 @@ from lowdim.formats.options import Kind, Options, assign_roles, describe, label_
 from lowdim.formats.spool import closing_later, spooled
 from lowdim.formats.table import Labels, Table
 from lowdim.formats.text import Piece, pieces
-from lowdim.inputs.points import Array
+from lowdim.inputs.points import FLOAT64, Array
 from lowdim.runtime.pipeline import mapped
 from lowdim.runtime.threads import default_threads
 
 MOST_COLUMNS = 2_000_000
+_WIDE = 10_000  # columns
 _MOST_PARSERS = 4  # each holds several copies of its piece
 _TOTAL = re.compile(r"(grand )?totals?|sum|mean|average|summe|gesamt", re.IGNORECASE)
+
+
+def _read_csv(text: str, names: list[str], converting: Any, **parsing: Any) -> Any:
+    content = text.encode() or b"\n"
+    return pyarrow.csv.read_csv(
+        pa.py_buffer(content),
+        pyarrow.csv.ReadOptions(use_threads=False, block_size=len(content) + 1, column_names=names),
+        pyarrow.csv.ParseOptions(newlines_in_values=True, **parsing),
+        converting,
+    )
 
 
 class _Parser:
@@ -49,17 +61,31 @@ class _Parser:
         self._number = re.compile(rf"[-+]?(\d+{mark}?\d*|{mark}\d+)([eE][-+]?\d+)?", re.ASCII)
 
     def _parse(self, text: str) -> tuple[Array, list[Any]]:
-        content = layout.single_spaced(text, self.layout.delimiter).encode()
-        table = pyarrow.csv.read_csv(
-            pa.py_buffer(content or b"\n"),
-            pyarrow.csv.ReadOptions(
-                use_threads=False, block_size=len(content) + 2, column_names=self._names
-            ),
-            pyarrow.csv.ParseOptions(delimiter=self.layout.delimiter, newlines_in_values=True),
-            self._converting,
+        text = layout.single_spaced(text, self.layout.delimiter)
+        by_rows = self._width > _WIDE and len(self._features) > 1 and not self._truths
+        return self._parse_rows(text) if by_rows else self._parse_columns(text)
+
+    def _parse_rows(self, text: str) -> tuple[Array, list[Any]]:
+        """Arrow spends kilobytes on every column, so a wide table's numbers reach it as one."""
+        pick, lines, labels = operator.itemgetter(*self._features), [], []
+        for cells in filter(None, csv.reader(io.StringIO(text), delimiter=self.layout.delimiter)):
+            if len(cells) != self._width or any(cells[at] for at in self._empty):
+                raise pa.ArrowInvalid("a row of another width")
+            lines.append("\n".join(pick(cells)))
+            labels.append([cells[at] for at in self.roles.labels])
+        kinds = pyarrow.csv.ConvertOptions(
+            column_types={"0": pa.float64()}, decimal_point=self.layout.decimal
         )
+        table = _read_csv("\n".join(lines), ["0"], kinds, delimiter="\x01", quote_char=False)
+        if table.num_rows != len(lines) * len(self._features):
+            raise pa.ArrowInvalid("an empty cell")
+        numbers = arrow.as_rows(table, FLOAT64).reshape(len(lines), len(self._features))
+        return numbers, [arrow.from_texts(column) for column in zip(*labels, strict=True)]
+
+    def _parse_columns(self, text: str) -> tuple[Array, list[Any]]:
+        table = _read_csv(text, self._names, self._converting, delimiter=self.layout.delimiter)
         count = len(self._features)
-        numbers = arrow.as_rows(table.select(range(count)), np.dtype(np.float64))
+        numbers = arrow.as_rows(table.select(range(count)), FLOAT64)
         labels = [table.column(count + at).combine_chunks() for at in range(len(self.roles.labels))]
         return numbers, labels
 
@@ -125,8 +151,7 @@ def read(name: str, head: Piece, file: TextIO, options: Options) -> Table:
     schema, sizes = pa.schema([(label, pa.string()) for label in names]), []
 
     def numbers() -> Iterator[Array]:
-        share = 1 / 4 if len(found.kinds) > 10_000 else 1 / 8  # each piece pays for every column
-        body = pieces(head.after(found.first_line - head.first_line), file, share)
+        body = pieces(head.after(found.first_line - head.first_line), file)
         last: list[str] = []
         for block, labels in mapped(parse, body, min(default_threads(), _MOST_PARSERS)):
             if len(block):

@@ -1,5 +1,6 @@
 """Rows in plain files: the user's own, or temporary ones that vanish with the process."""
 
+import collections
 import contextlib
 import itertools
 import mmap
@@ -18,6 +19,7 @@ from lowdim.inputs.points import Array, Csr, Points
 from lowdim.inputs.sources import Indexable, Stored
 from lowdim.inputs.sparse import as_csr
 from lowdim.runtime.blocks import blocks
+from lowdim.runtime.pipeline import mapped
 
 _WORTH_MAPPING = 1 << 20  # bytes; less is quicker to copy
 
@@ -162,8 +164,7 @@ def spooled(parts: Iterable[Points], folder: Path | None, into: Spool | None = N
     is_dense, values = isinstance(first[0], np.ndarray), into or Spool(folder)
     every = itertools.chain((first.pop(0) for _ in range(len(first))), parts)
     if is_dense:
-        for block in every:
-            values.append(block)
+        collections.deque(mapped(values.append, every, 1), 0)  # while the next block is made
         return held_if_small(values.all_rows())
     indices, indptr, n, d, size = Spool(folder), Spool(folder), 0, 0, 0
     indptr.append(np.zeros(1, np.int64))

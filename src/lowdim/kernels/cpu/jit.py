@@ -20,7 +20,9 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import config
+from numba.core.caching import FunctionCache
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike, NDArray
 
@@ -64,6 +66,17 @@ def _numba_type(annotation: Any, argument: Any) -> Any:
     return _SCALARS[annotation]
 
 
+class _Cache(FunctionCache):
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import its whole compiler, which is half a second of every process."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(OSError):  # a full disk must not stop work that is in memory
+            super().save_overload(signature, result)
+
+
 def _compile(function: FunctionType, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
     signature = tuple(map(_numba_type, _annotations(function), arguments))
     digest = hashlib.sha256(_environment_digest() + repr(signature).encode()).hexdigest()
@@ -71,7 +84,7 @@ def _compile(function: FunctionType, arguments: tuple[Any, ...], options: dict[s
     twin.__qualname__ = f"{function.__name__}_{digest[:16]}"
     dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(twin)
     with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in every process
-        dispatcher.enable_caching()
+        dispatcher._cache = _Cache(twin)
     dispatcher.compile(signature)
     dispatcher.disable_compile()
     return dispatcher
