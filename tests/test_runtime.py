@@ -1,9 +1,12 @@
 import multiprocessing
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import joblib
 import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
@@ -78,6 +81,53 @@ assert numpy.allclose(p.apply(X).T, p.matrix(X.dtype)) and abs(p.matrix(X.dtype)
     def log_of(dtype):
         return subprocess.check_output([sys.executable, "-c", program, dtype], env=env, text=True)
 
-    with ThreadPoolExecutor() as pool:
-        assert all("data saved" in log for log in pool.map(log_of, ["f4", "f8"]))
+    with ThreadPoolExecutor(3) as pool:
+        assert "".join(pool.map(log_of, ["f4", "f8", "f4"])).count("data saved") >= 2
         assert all("data saved" not in log for log in pool.map(log_of, ["f4", "f8"]))
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_under_joblib(backend, rng):
+    p, X = lowdim.Projection(3000, 256), rng.random((400, 3000))  # loky hands over a read-only map
+    halves = joblib.Parallel(2, backend=backend)(map(joblib.delayed(p.apply), (X[:200], X[200:])))
+    np.testing.assert_array_equal(np.vstack(halves), p.apply(X))
+
+
+CHECKED_CALL = """
+import numpy, lowdim
+def call():
+    p, X = lowdim.Projection(9, 4, "gaussian"), numpy.eye(9)
+    assert numpy.allclose(p.apply(X).T, p.matrix()) and abs(p.matrix()).min() > 0
+"""
+
+
+def test_a_fork_while_another_thread_compiles(tmp_path):
+    program = """
+import os, signal, threading, time
+from lowdim.kernels.cpu import jit, normals, philox
+def compile_slowly():
+    with jit.global_compiler_lock:
+        started.set(), time.sleep(0.3)
+started = threading.Event()
+threading.Thread(target=compile_slowly).start(), started.wait()
+if not os.fork():
+    signal.alarm(60), call(), os._exit(0)
+assert os.wait()[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", CHECKED_CALL + program], check=True)
+
+
+def test_from_an_install_with_nowhere_to_cache(tmp_path):
+    copy = tmp_path / "lowdim"
+    shutil.copytree(
+        Path(lowdim.__file__).parent, copy, ignore=shutil.ignore_patterns("__pycache__")
+    )
+    # A file where each folder would go stops even root, as permissions would not.
+    blocked = copy / "kernels/cpu/__pycache__"
+    blocked.touch()
+    nowhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(blocked / "x"))
+    program = f"{CHECKED_CALL}call(); assert lowdim.__file__.startswith({str(copy)!r})"
+    subprocess.run(
+        [sys.executable, "-c", program], env=os.environ | nowhere, cwd=tmp_path, check=True
+    )
+    assert not list(tmp_path.rglob("*.nbc"))

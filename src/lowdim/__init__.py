@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from lowdim.planning.solve import plan
     from lowdim.reduction.reduce import reduce
     from lowdim.reduction.result import Interrupted, Reduction
+    from lowdim.streams.sketch import Sketch
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Plan",
     "Projection",
     "Reduction",
+    "Sketch",
     "certify",
     "kmeans",
     "load",
@@ -46,6 +48,7 @@ _MODULES = {
     "Plan": "planning.plan",
     "Projection": "maps.projection",
     "Reduction": "reduction.result",
+    "Sketch": "streams.sketch",
     "certify": "certification.certify",
     "kmeans": "clustering.kmeans",
     "load": "maps.projection",
@@ -57,6 +60,8 @@ _MODULES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("report", "sklearn", "torch"):
+        return importlib.import_module(f"lowdim.{name}")
     if name not in _MODULES:
         raise AttributeError(f"module 'lowdim' has no attribute {name!r}")
     value = globals()[name] = getattr(importlib.import_module(f"lowdim.{_MODULES[name]}"), name)

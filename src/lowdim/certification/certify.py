@@ -7,14 +7,16 @@ from lowdim.certification import sampling
 from lowdim.certification.all_pairs import check_all
 from lowdim.certification.certificate import Certificate
 from lowdim.certification.rows import Rows, rows_of
-from lowdim.certification.tally import Band
-from lowdim.inputs import scalars
+from lowdim.certification.tally import Band, Tally
+from lowdim.inputs import scalars, sources
 from lowdim.inputs.points import as_indexable
+from lowdim.runtime.memory import require_memory
 from lowdim.runtime.threads import Progress, Workers
 
 ALL_PAIRS_WORK = 1e12  # multiply-adds: about 12 seconds on two cores
 _PAIR_OVERHEAD = 300  # a pair's interval costs as much as this many multiply-adds
 _SAMPLE_WORK, _LEAST_SAMPLE, _MOST_SAMPLE = 2e9, 10_000, 1_000_000
+_LEAST_GATHERED = 100
 _MOST_READ = 100_000  # pairs, where each row is a read from a file
 
 
@@ -25,6 +27,26 @@ def _sample_size(x: Rows, y: Rows, pairs: int | str) -> int | None:
         most = _MOST_READ if x.is_stored or y.is_stored else _MOST_SAMPLE
         pairs = max(_LEAST_SAMPLE, min(int(_SAMPLE_WORK / (width + 1)), most))
     return pairs if isinstance(pairs, int) and pairs < total else None
+
+
+def _side(data: Any, name: str) -> Any:
+    source = sources.as_source(data)
+    return source if source and source.is_lazy else as_indexable(data, name)
+
+
+def _lazy_sample_size(sides: list[Any], pairs: int | str) -> int | None:
+    """Return how many pairs to gather from Dask, or None to bring all the rows here."""
+    lazy = [side for side in sides if isinstance(side, sources.Source)]
+    if not lazy or pairs == "all":
+        return None
+    n = lazy[0].shape[0]
+    row_bytes = sum(getattr(side, "row_bytes", None) or sources.row_bytes(side) for side in sides)
+    if n * row_bytes <= sources.HELD_BYTES or n < 2:
+        return None
+    if isinstance(pairs, str):
+        pairs = max(_LEAST_GATHERED, min(_MOST_READ, int(sources.HELD_BYTES / row_bytes)))
+    require_memory(int(2 * min(n, 2 * pairs) * row_bytes), "the sample", "ask for fewer pairs")
+    return pairs if pairs < math.comb(n, 2) else None
 
 
 def certify(
@@ -64,33 +86,39 @@ def certify(
     else:
         pairs = scalars.integer("pairs", pairs)
     workers = Workers(scalars.threads(threads), progress, "checking")
-    before, after = as_indexable(X, "X"), as_indexable(Y, "Y")
-    if before.shape[0] != after.shape[0]:
+    before, after = _side(X, "X"), _side(Y, "Y")
+    n = before.shape[0]
+    if n != after.shape[0]:
         raise ValueError(
-            f"X has {before.shape[0]:,} rows and Y has {after.shape[0]:,}; "
+            f"X has {n:,} rows and Y has {after.shape[0]:,}; "
             "they must be the same points, in the same order"
         )
-    x, y = rows_of(before, "X", workers.silent()), rows_of(after, "Y", workers.silent())
     band = Band(-math.inf, math.inf) if eps is None else Band(1 - eps, 1 + eps)
-
-    sample, near_pairs, share = _sample_size(x, y, pairs), 0, None
-    if sample is None:
-        tally = check_all(x, y, band, workers)
+    near, near_pairs = Tally(), 0
+    if sample := _lazy_sample_size([before, after], pairs):
+        tally = sampling.check_gathered([before, after], sample, seed, band, workers)
     else:
-        tally = sampling.check_uniform(x, y, sample, seed, band, workers)
-        if eps is not None:
-            share = sampling.violating_share_bound(tally.violations, sample, confidence)
-        if pairs == "auto":
-            workers = Workers(scalars.threads(threads), progress, "checking neighbours")
-            near, near_pairs = sampling.check_near(x, y, seed, band, workers)
-            tally += near
+        x = rows_of(as_indexable(before, "X"), "X", workers.silent())
+        y = rows_of(as_indexable(after, "Y"), "Y", workers.silent())
+        if sample := _sample_size(x, y, pairs):
+            tally = sampling.check_uniform(x, y, sample, seed, band, workers)
+        else:
+            tally = check_all(x, y, band, workers)
+        if sample and pairs == "auto":
+            near, near_pairs = sampling.check_near(
+                x, y, seed, band, workers.during("checking neighbours")
+            )
+    share = None
+    if sample and eps is not None:
+        share = sampling.violating_share_bound(tally.violations, sample, confidence)
+    tally += near
 
     least, most = tally.least, tally.negated_most
     return Certificate(
         ok=None if eps is None else tally.violations == 0,
         exact=sample is None,
         eps=eps,
-        pairs=sample or math.comb(x.n, 2),
+        pairs=sample or math.comb(n, 2),
         near_pairs=near_pairs,
         duplicates=tally.duplicates,
         violations=tally.violations,

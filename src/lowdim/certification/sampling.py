@@ -1,11 +1,12 @@
 """Some of the pairs: a uniform sample for the confidence bound, and near neighbours to refute."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from scipy import sparse, special
 
-from lowdim.certification.rows import Rows
+from lowdim.certification.rows import Rows, rows_of
 from lowdim.certification.tally import Band, Tally, judge
 from lowdim.inputs import sources
 from lowdim.inputs.points import Array
@@ -54,6 +55,20 @@ def check_uniform(x: Rows, y: Rows, count: int, seed: int, band: Band, workers: 
         return uniform_pairs(x.n, length(part), np.random.default_rng([seed, 0, part.start]))
 
     return _check(x, y, count, draw, band, workers)
+
+
+def check_gathered(sides: list[Any], count: int, seed: int, band: Band, workers: Workers) -> Tally:
+    """`check_uniform` for Dask: the pairs' rows are brought here in one computation."""
+    from lowdim.inputs.chunked import gather
+
+    pairs = uniform_pairs(sides[0].shape[0], count, np.random.default_rng([seed, 0, 0]))
+    rows, places = np.unique(pairs, return_inverse=True)
+    parts = gather(sides, rows)
+    x, y = (
+        rows_of(part, f"the sample of {name}", workers.silent())
+        for part, name in zip(parts, "XY", strict=True)
+    )
+    return _check(x, y, count, places.reshape(-1, 2).__getitem__, band, workers).renumbered(rows)
 
 
 def _sketch(rows: Rows, seed: int, workers: Workers) -> Array:
@@ -140,7 +155,7 @@ def _check_in_groups(
 
     def within(rows: slice) -> tuple[Tally, int, Array]:
         tally, pairs, keys = _check_within(x.part(rows), y.part(rows), seed, band, Workers(1))
-        return tally.shifted(rows.start), pairs, keys
+        return tally.renumbered(range(rows.start, rows.stop)), pairs, keys
 
     for window in blocks(x.n, round_up(_WINDOW_ROWS, group)):
         groups, keys = blocks(window.stop, group, window.start), np.empty((length(window), 3))

@@ -32,10 +32,10 @@ class Tally:
     least: Extreme | None = None
     negated_most: Extreme | None = None
 
-    def shifted(self, rows: int) -> "Tally":
-        """The tally of a part, with its rows numbered as in the whole."""
+    def renumbered(self, rows: range | Array) -> "Tally":
+        """The tally of these `rows`, with them numbered as in the whole."""
         least, most = (
-            each and Extreme(each.value, (each.pair[0] + rows, each.pair[1] + rows))
+            each and Extreme(each.value, (int(rows[each.pair[0]]), int(rows[each.pair[1]])))
             for each in (self.least, self.negated_most)
         )
         return Tally(self.duplicates, self.violations, least, most)

@@ -47,7 +47,9 @@ def _cause(error: Exception) -> str:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:  # the process is ours: collecting while importing takes a fifth of a start
+    if (
+        arguments is None
+    ):  # the process is ours: collecting while importing takes a fifth of a start
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *_, **__: terminal.say(f"Warning: {message}")

@@ -21,25 +21,35 @@ def _same(first: Path, second: Path) -> bool:
 
 class Files:
     def __init__(
-        self, inputs: Sequence[Path | None], outputs: Sequence[Path | None], force: bool
+        self,
+        inputs: Sequence[Path | None],
+        outputs: Sequence[Path | None],
+        force: bool,
+        folder: Path | None = None,
     ) -> None:
+        """`folder` is an output that workers write as many files."""
         given = [path for path in inputs if path is not None]
         self._inputs = [Path("/dev/stdin") if path == Path("-") else path for path in given]
         self.outputs, self._force = [path for path in outputs if path is not None], force
+        self._folder, every = folder, [*filter(None, [folder]), *self.outputs]
         if given.count(Path("-")) > 1:
             raise ValueError("only one input can come from standard input")
-        for position, path in enumerate(self.outputs):
-            if any(_same(path, other) for other in self.outputs[:position]):
+        for position, path in enumerate(every):
+            if any(_same(path, other) for other in every[:position]):
                 raise ValueError(f"{path} is named for two outputs; give each its own name")
-            self._check(path)
+            self.check(path)
 
-    def _check(self, path: Path) -> None:
+    def check(self, path: Path) -> None:
         folder = path.resolve().parent
         if any(_same(path, source) for source in self._inputs):
             raise ValueError(f"{path} is also an input; choose another name for the output")
         if any(source.resolve() in path.resolve().parents for source in self._inputs):
             raise ValueError(f"{path} is inside an input; choose another folder for the output")
-        if path.exists() and not path.is_file():
+        if any(path.resolve() in source.resolve().parents for source in self._inputs):
+            raise ValueError(f"{path} holds an input; choose another name for the output")
+        if self._folder is not None and self._folder.resolve() in path.resolve().parents:
+            raise ValueError(f"{path} is inside {self._folder}, which will be replaced")
+        if path.exists() and not path.is_file() and path != self._folder:
             raise ValueError(f"{path} is not a regular file; give the name of a file to write")
         if path.exists() and not self._force:
             raise ValueError(f"{path} exists; add --force to replace it")
@@ -65,10 +75,10 @@ class Files:
             yield files
             for path, file in files.items():
                 file.flush()
-                self._check(path)  # another program may have made it since
+                self.check(path)  # another program may have made it since
 
     def wrote(self) -> str:
-        return f"Wrote {', '.join(map(str, self.outputs))}."
+        return f"Wrote {', '.join(map(str, filter(None, [self._folder, *self.outputs])))}."
 
 
 def about(table: "Table") -> dict[str, Any]:

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lowdim.formats.table import OUTPUT_PREFIX, listing
+from lowdim.formats.table import listing
+from lowdim.inputs.containers import OUTPUT_PREFIX
 from lowdim.inputs.points import Array
 
 Selection: TypeAlias = str | int | Sequence[str | int] | None

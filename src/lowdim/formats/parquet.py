@@ -25,6 +25,8 @@ from lowdim.formats.table import Labels, Table, listing
 from lowdim.inputs import sources
 from lowdim.inputs.points import Array
 
+SUFFIXES = (".parquet", ".pq", ".parq")
+
 
 def files_in(path: Path) -> list[Path]:
     """The parts of a folder, with part.2 before part.10."""
@@ -33,9 +35,7 @@ def files_in(path: Path) -> list[Path]:
     parts = [
         file
         for file in path.rglob("*")
-        if file.suffix in (".parquet", ".pq", ".parq")
-        and file.is_file()
-        and file.name[0] not in "._"
+        if file.suffix in SUFFIXES and file.is_file() and file.name[0] not in "._"
     ]
     if not parts:
         raise ValueError("it is a folder with no Parquet files, and is no Zarr store")

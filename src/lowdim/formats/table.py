@@ -22,8 +22,6 @@ from lowdim.runtime.memory import describe_bytes
 from lowdim.runtime.pipeline import ahead
 from lowdim.runtime.threads import Progress
 
-OUTPUT_PREFIX = "lowdim"  # projected columns are lowdim0, lowdim1, ...
-
 
 class Labels(NamedTuple):
     """Columns that are carried along. `batches` yields lists of Arrow arrays, in row order."""

@@ -14,8 +14,9 @@ from scipy import sparse
 
 from lowdim.formats.errors import library, reading
 from lowdim.formats.options import distinct
-from lowdim.formats.table import OUTPUT_PREFIX, Table, write_npy_header
+from lowdim.formats.table import Table, write_npy_header
 from lowdim.inputs import sources
+from lowdim.inputs.containers import OUTPUT_PREFIX
 from lowdim.inputs.points import Array
 from lowdim.runtime.blocks import blocks
 from lowdim.runtime.pipeline import mapped
@@ -155,9 +156,9 @@ def parquet_names(table: Table) -> list[str]:
     return _names(table, [table.list_name] if table.list_name else None)
 
 
-def parquet_options(table: Table) -> dict[str, Any]:
+def parquet_options(table: Table, names: list[str]) -> dict[str, Any]:
     """Projected values neither repeat nor compress, so only labels are given the effort."""
-    labels = parquet_names(table)[: len(table.carried.names) if table.carried else 0]
+    labels = names[: len(table.carried.names) if table.carried else 0]
     compression = dict.fromkeys(labels, "snappy") or "none"
     return {"use_dictionary": labels, "write_statistics": labels, "compression": compression}
 
@@ -170,7 +171,7 @@ def _write_parquet(file: IO[bytes], table: Table) -> None:
         for block, labels in _dense_blocks(table, True):
             part = arrow_table(block, labels, names, table.list_name is not None)
             writer = writer or stack.enter_context(
-                pyarrow.parquet.ParquetWriter(file, part.schema, **parquet_options(table))
+                pyarrow.parquet.ParquetWriter(file, part.schema, **parquet_options(table, names))
             )
             writer.write_table(part)
 

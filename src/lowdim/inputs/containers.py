@@ -9,20 +9,30 @@ from typing import Any
 
 import numpy as np
 
-from lowdim.inputs.sources import Source
+from lowdim.inputs.sources import Source, as_source
+
+OUTPUT_PREFIX = "lowdim"  # where columns need names, projected ones are lowdim0, lowdim1, ...
 
 
 def _is(data: Any, module: str, kind: str) -> bool:
     return module in sys.modules and isinstance(data, getattr(sys.modules[module], kind))
 
 
+def _is_frame(data: Any) -> bool:
+    return _is(data, "pandas", "DataFrame") or _is(data, "polars", "DataFrame")
+
+
+def _require_numbers(is_numeric: bool, column: Any, dtype: Any, name: str) -> None:
+    if not is_numeric:
+        raise TypeError(
+            f"column {column!r} of {name} holds {dtype}, not real numbers; "
+            "drop it or make it the index"
+        )
+
+
 def _frame_values(frame: Any, name: str) -> Any:
     for column, dtype in frame.dtypes.items():
-        if dtype.kind not in "fiub":
-            raise TypeError(
-                f"column {column!r} of {name} holds {dtype}, not real numbers; "
-                "drop it or make it the index"
-            )
+        _require_numbers(dtype.kind in "fiub", column, dtype, name)
     if frame.shape[1] and all(getattr(dtype, "fill_value", None) == 0 for dtype in frame.dtypes):
         return frame.sparse.to_coo()
     if all(isinstance(dtype, np.dtype) for dtype in frame.dtypes):
@@ -54,8 +64,16 @@ def tensor_values(tensor: Any) -> Any:
 
 def values_of(data: Any, name: str) -> Any:
     """Return the numbers in a frame, a tensor or a source; anything else as it is."""
-    if isinstance(data, Source):
-        return data.whole()
+    if source := as_source(data):
+        return source.whole()
+    if _is(data, "sparse", "SparseArray"):  # the kind of block that Dask prefers
+        return data.asformat("coo").to_scipy_sparse()
+    if _is(data, "polars", "DataFrame"):
+        for column, dtype in data.schema.items():
+            _require_numbers(
+                dtype.is_numeric() or dtype == sys.modules["polars"].Boolean, column, dtype, name
+            )
+        return data.to_numpy()
     if is_tensor(data):
         check_tensor(data, name)
         small_float = data.is_floating_point() and data.element_size() < 4
@@ -70,9 +88,9 @@ def index_of(data: Any) -> Any:
 
 def names_of(data: Any) -> tuple[str, ...] | None:
     """Return a frame's column names, if they are text and tell its columns apart."""
-    if isinstance(data, Source):
-        return data.columns
-    names = tuple(data.columns) if _is(data, "pandas", "DataFrame") else ()
+    if source := as_source(data):
+        return source.columns
+    names = tuple(data.columns) if _is_frame(data) else ()
     usable = names and all(isinstance(name, str) for name in names)
     return names if usable and len(set(names)) == len(names) else None
 
@@ -106,6 +124,9 @@ def like(original: Any, values: Any) -> Any:
         if isinstance(values, np.ndarray):
             return pandas.DataFrame(values, index=original.index, copy=False)
         return pandas.DataFrame.sparse.from_spmatrix(values, index=original.index)
+    if _is(original, "polars", "DataFrame"):
+        names = [f"{OUTPUT_PREFIX}{at}" for at in range(values.shape[1])]
+        return sys.modules["polars"].from_numpy(values, names, orient="row")
     if is_tensor(original):
         return sys.modules["torch"].from_numpy(values).to(original.device)
     return values

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from lowdim.inputs import containers
-from lowdim.inputs.sources import Indexable, Source, Stored, blocks_of
+from lowdim.inputs.sources import Indexable, Source, Stored, as_source, blocks_of
 from lowdim.inputs.sparse import as_csr
 from lowdim.runtime.blocks import row_blocks
 
@@ -90,7 +90,7 @@ def as_points(data: Any, name: str = "X") -> Points:
 
 def as_indexable(data: Any, name: str) -> Indexable:
     """`as_points`, but rows that are too many to hold stay in their file."""
-    rows = data.indexable() if isinstance(data, Source) else data
+    rows = source.indexable() if (source := as_source(data)) else data
     return rows if isinstance(rows, Stored) else as_points(rows, name)
 
 
@@ -117,13 +117,14 @@ def _find(points: Indexable, test: Callable[[Array], Array]) -> tuple[Any, int, 
     return points.data[at], int(points.indptr.searchsorted(at, "right")) - 1, points.indices[at]
 
 
-def require_finite(points: Indexable, name: str = "X", first_row: int = 0) -> None:
+def require_finite(points: Indexable, name: str = "X", top: int = 0, left: int = 0) -> None:
+    """`top` and `left` are the place of `points` in what the user gave."""
     found = _find(points, lambda block: ~np.isfinite(block))
     if found:
         value, row, column = found
         raise ValueError(
-            f"{name} has {'NaN' if np.isnan(value) else 'infinity'} at row {first_row + row}, "
-            f"column {column} (counted from 0); fill it in or drop the row"
+            f"{name} has {'NaN' if np.isnan(value) else 'infinity'} at row {top + row}, "
+            f"column {left + column} (counted from 0); fill it in or drop the row"
         )
 
 

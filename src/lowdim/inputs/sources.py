@@ -41,6 +41,7 @@ class Source(abc.ABC):
     dtype: np.dtype[Any]
     columns: tuple[str, ...] | None = None
     sparse_bytes: int | None = None
+    is_lazy = False  # rows are computed again whenever they are asked for
 
     @abc.abstractmethod
     def indexable(self) -> Indexable: ...
@@ -52,13 +53,23 @@ class Source(abc.ABC):
     def like(self, values: Any) -> Any:
         """Return `values`, a row for each of these rows, as the same kind of thing."""
 
-    def prepare_for_check(self) -> None:
-        """Called before projecting, if the rows will be read again."""
-        self.indexable()
+    def take(self, rows: Any) -> "Points":
+        """Return a few rows, given in order."""
+        return self.indexable()[rows]
 
     def whole(self) -> "Points":
         rows = self.indexable()
         return rows.whole() if isinstance(rows, Stored) else rows
+
+
+def as_source(data: Any) -> Source | None:
+    if isinstance(data, Source):
+        return data
+    if not hasattr(type(data), "__dask_graph__"):
+        return None
+    from lowdim.inputs.chunked import Chunked
+
+    return Chunked(data)
 
 
 def is_sparse(rows: Indexable) -> bool:

@@ -18,6 +18,7 @@ _LEAST_LOOKUP_K = 96  # below this, building tables of 81 costs more than BLAS's
 class Achlioptas(Family):
     name = "achlioptas"
     bound = ComparisonBound("entries +sqrt(3), 0, -sqrt(3) with chances 1/6, 2/3, 1/6", order=5)
+    has_free_columns = True
 
     def entries(self, spec: Spec, dtype: np.dtype[Any], workers: Workers) -> Entries:
         from lowdim.kernels.cpu.ternary import ROWS_PER_BLOCK, fill_ternary

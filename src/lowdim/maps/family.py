@@ -22,6 +22,8 @@ class Family(abc.ABC):
 
     name: ClassVar[str]
     bound: ClassVar[Bound | None] = None
+    has_free_columns: ClassVar[bool] = False  # any column can be drawn without the others
+    needs_sorted_rows: ClassVar[bool] = True  # of `apply_sparse`
 
     def complete(self, spec: Spec) -> Spec:
         """Fill in this family's defaults, and refuse what it cannot draw."""

@@ -21,6 +21,7 @@ def normal_entries(seed: int, stream: int, dtype: np.dtype[Any]) -> Entries:
 class Gaussian(Family):
     name = "gaussian"
     bound = ChiSquareBound()
+    has_free_columns = True
 
     def entries(self, spec: Spec, dtype: np.dtype[Any], workers: Workers) -> Entries:
         return normal_entries(spec.seed, streams.GAUSSIAN, dtype)

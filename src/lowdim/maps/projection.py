@@ -16,7 +16,7 @@ from lowdim.inputs.points import (
     check_shape,
     require_finite,
 )
-from lowdim.inputs.sources import Source
+from lowdim.inputs.sources import as_source
 from lowdim.maps import storage
 from lowdim.maps.families import FAMILIES
 from lowdim.maps.fitted import Fit, Fitted
@@ -113,8 +113,11 @@ class Projection(Spec):
         progress : callable, optional
             Called with the name of the stage and the share of it that is done.
         """
-        if isinstance(X, Source) and offset is None and out is None:
-            return X.project(self, scalars.threads(threads), progress)
+        if type(X) is not np.ndarray and (source := as_source(X)):
+            if offset is not None or out is not None:
+                raise TypeError("offset and out are for rows in memory, not for Dask or a file")
+            images = source.project(self, scalars.threads(threads), progress)
+            return images if source is X else source.like(images)
         workers = Workers(scalars.threads(threads), progress, "projecting")
 
         def product_for(width: int) -> Product:
@@ -164,11 +167,14 @@ class Projection(Spec):
     def __reduce__(self) -> tuple[Callable[[Any], "Projection"], tuple[Any]]:
         return from_description, (storage.describe(self),)
 
+    def require_width(self, width: int) -> None:
+        if width != self.d:
+            hint = "; for a block of columns, pass offset=" if width < self.d else ""
+            raise ValueError(f"X has {width:,} columns but this map's d is {self.d:,}{hint}")
+
     def _first_column(self, offset: int | None, width: int) -> int:
         if offset is None:
-            if width != self.d:
-                hint = "; for a block of columns, pass offset=" if width < self.d else ""
-                raise ValueError(f"X has {width:,} columns but this map's d is {self.d:,}{hint}")
+            self.require_width(width)
             return 0
         offset = scalars.integer("offset", offset, 0)
         if offset + width > self.d:

@@ -45,6 +45,8 @@ def _apply_narrow(spec: Spec, x: Array, offset: int, out: Array, workers: Worker
 class Rademacher(Family):
     name = "rademacher"
     bound = ComparisonBound("independent signs", order=3)
+    has_free_columns = True
+    needs_sorted_rows = False
 
     def entries(self, spec: Spec, dtype: np.dtype[Any], workers: Workers) -> Entries:
         from lowdim.kernels.cpu.signs import ROWS_PER_BLOCK, fill_signs

@@ -49,6 +49,8 @@ def _slots(spec: Spec, edges: Array, calls: slice, columns: Array) -> Array:
 class Sparse(Family):
     name = "sparse"
     bound = SparseBound()
+    has_free_columns = True
+    needs_sorted_rows = False
 
     def complete(self, spec: Spec) -> Spec:
         default = min(spec.k, max(8, round(spec.k / 32)))

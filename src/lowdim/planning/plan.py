@@ -74,6 +74,12 @@ class Plan:
             self.d, self.k, self.family, seed, scale=self.scale, sparsity=self.sparsity
         )
 
+    def reducing_projection(self, seed: int, k: int | None) -> Projection:
+        """The planned map or, if that would not reduce, the identity, padded to a given `k`."""
+        return (
+            self.projection(seed) if self.reduces else Projection(self.d, k or self.d, "identity")
+        )
+
     def fitted(self, k: int, eps: float | None, output_bytes: int) -> "Plan":
         """The plan's counterpart for a map that was fitted to the points, which nothing proves."""
         return replace(

@@ -11,7 +11,7 @@ from lowdim.certification.certify import certify
 from lowdim.errors import DistortionError, OutputOverflowError
 from lowdim.inputs import containers, scalars
 from lowdim.inputs.points import FLOAT32, Points, as_points, working_dtype
-from lowdim.inputs.sources import Source
+from lowdim.inputs.sources import Source, as_source
 from lowdim.maps.projection import Projection
 from lowdim.planning.plan import Plan
 from lowdim.planning.solve import plan_for
@@ -28,8 +28,9 @@ def _rounding_error(
 ) -> float:
     """How far rounding moved the worst pair's ratio, found by projecting their difference."""
     assert certificate.worst_pair is not None
-    rows = x.indexable() if isinstance(x, Source) else x
-    first, second = (rows[[row]].astype(np.float64) for row in certificate.worst_pair)
+    pair = np.array(certificate.worst_pair)
+    both = (x.take(pair) if isinstance(x, Source) else x[pair]).astype(np.float64)
+    first, second = both[[0]], both[[1]]
     with np.errstate(over="ignore"):
         difference = first - second
     if not np.isfinite(abs(difference).max()):
@@ -62,29 +63,23 @@ def _search(
     **running: Any,
 ) -> Reduction:
     """Apply and check; on failure widen to float64 if rounding is to blame, or else draw again."""
-    draws, notes = 1, []
+    notes: list[str] = []
+    draws = 1
     confidence = 1 - (1 - _CONFIDENCE) / (MOST_DRAWS + 1)
     while True:
         narrow = projection.precision == "auto" and working_dtype(x.dtype) == FLOAT32
         try:
             points = projection.apply(x, **running)
-        except OutputOverflowError:
+            if not check:
+                return Reduction(points, projection, plan, None, draws, tuple(notes))
+            sample = {"confidence": confidence, "seed": projection.seed, **running}
+            found = certify(x, points, eps, pairs="all" if every_pair else "auto", **sample)
+        except OutputOverflowError:  # from the check, if the points are lazy
             if not narrow:
                 raise
             notes.append("The output is float64, because the sums overflow float32.")
             projection = dataclasses.replace(projection, precision="float64")
             continue
-        if not check:
-            return Reduction(points, projection, plan, None, draws, tuple(notes))
-        found = certify(
-            x,
-            points,
-            eps,
-            pairs="all" if every_pair else "auto",
-            confidence=confidence,
-            seed=projection.seed,
-            **running,
-        )
         if found.confidence is not None:
             found = dataclasses.replace(found, confidence=_CONFIDENCE)
         result = Reduction(points, projection, plan, found, draws, tuple(notes))
@@ -167,7 +162,8 @@ def reduce(
     >>> result.points.shape, result.certificate.ok
     ((100, 253), True)
     """
-    x, seed = X if isinstance(X, Source) and not smallest else as_points(X), scalars.seed(seed)
+    x, seed = as_source(X) or as_points(X), scalars.seed(seed)
+    container = x if isinstance(x, Source) else X
     plan = plan_for(x, eps=eps, k=k, delta=delta, family=family)
     required = None if eps is None and k is not None else plan.eps
     effort, threads = scalars.integer("effort", effort, 0, 3), scalars.threads(threads)
@@ -175,8 +171,8 @@ def reduce(
         raise ValueError("smallest needs the check: a fitted map has no other guarantee")
 
     def delivered(result: Reduction, *notes: str) -> Reduction:
-        points = containers.like(X, result.points)
-        named = dataclasses.replace(result.projection, columns=containers.names_of(X))
+        points = containers.like(container, result.points)
+        named = dataclasses.replace(result.projection, columns=containers.names_of(container))
         notes = result.notes + notes
         return dataclasses.replace(
             result, points=points, projection=named, notes=notes, _original=X
@@ -199,13 +195,11 @@ def reduce(
                 raise _failure(best.certificate, "use a larger k, eps or effort")
             return delivered(best)
         notes.append("No fitted map held with a smaller k than this.")
-    if plan.reduces:
-        projection = plan.projection(seed)
-    else:
-        projection = Projection(plan.d, plan.d if k is None else plan.k, "identity")
+    projection = plan.reducing_projection(seed, k)
+    if not plan.reduces:
         padding = ", padded with zeros" if projection.k > plan.d else ""
         notes.append(f"The identity map was used: the points are as they were{padding}.")
-    if check and isinstance(x, Source):
-        x.prepare_for_check()
+    if check and isinstance(x, Source) and not x.is_lazy:
+        x.indexable()  # decodes a file once, for both the projection and the check
     running = {"threads": threads, "progress": progress}
     return delivered(_search(x, plan, projection, required, check, smallest, **running), *notes)

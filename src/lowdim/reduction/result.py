@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from lowdim.certification.certificate import Certificate
+from lowdim.inputs.sources import as_source
 from lowdim.maps.projection import Projection
 from lowdim.planning.plan import Plan
 
@@ -68,7 +69,8 @@ class Reduction:
         return Report(self._original, self.points, certificate=self.certificate, **shared)
 
     def _repr_html_(self) -> str | None:
-        able = self._original is not None and all(map(importlib.util.find_spec, _REPORT_NEEDS))
+        held = self._original is not None and as_source(self._original) is None
+        able = held and all(map(importlib.util.find_spec, _REPORT_NEEDS))
         return self.report()._repr_html_() if able else None
 
     def __getstate__(self) -> dict[str, Any]:

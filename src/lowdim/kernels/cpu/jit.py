@@ -9,6 +9,7 @@ import contextlib
 import functools
 import hashlib
 import inspect
+import os
 import platform
 import sys
 from collections.abc import Callable
@@ -21,6 +22,7 @@ import numpy as np
 from numba import types
 from numba.core import config
 from numba.core.caching import FunctionCache
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
@@ -38,6 +40,12 @@ _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, Seed: t
 
 # Kernels never allocate, so reference counts (atomic, and shared between threads) can go.
 _OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a compiling thread
+    _release = global_compiler_lock.release
+    os.register_at_fork(
+        before=global_compiler_lock.acquire, after_in_parent=_release, after_in_child=_release
+    )
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -1,0 +1,70 @@
+"""What the estimator, Dask and the sketch cost above the direct call."""
+
+import dask.array as da
+import distributed
+import numpy as np
+
+import lowdim
+from benchmarks import datasets
+from benchmarks.harness import header, race, report, require_close, uncached
+from lowdim.sklearn import RandomProjection
+
+
+def estimator(name, k):
+    X, model = datasets.load(name), RandomProjection(k, random_state=0)
+    ours = uncached(lambda: model.fit_transform(X))
+    direct = uncached(lambda: lowdim.Projection(X.shape[1], k).apply(X))
+    require_close(ours(), direct())
+    report(f"`fit_transform`, `{name}` to {k:,}", "`apply`", *race(ours, direct, rounds=9), 1 / 1.1)
+
+
+def threaded(X, family, chunks, target):
+    p = lowdim.Projection(X.shape[1], 512, family)
+    lazy = da.from_array(X, chunks, name=False).persist()
+    require_close(p.apply(lazy).compute(), p.apply(X))
+    times = race(lambda: p.apply(lazy).compute(), lambda: p.apply(X), patience=12)
+    work = (
+        f"Dask threads, 2 GB in {lazy.numblocks[0]} x {lazy.numblocks[1]} blocks, {family} to 512"
+    )
+    report(work, "`apply`", *times, target)
+
+
+def workers():
+    lazy = da.random.default_rng(0).random((62_500, 8000), np.float32, chunks=(3907, -1))
+    p, times = lowdim.Projection(8000, 2048), []
+    for count in (2, 1):
+        options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+        with (
+            distributed.LocalCluster(n_workers=count, **options) as cluster,
+            distributed.Client(cluster),
+        ):
+            distributed.wait(held := lazy.persist())
+            require_close(p.apply(held)[:9].compute(), p.apply(held[:9].compute()))
+            times += race(lambda: p.apply(held).sum().compute(), rounds=4, patience=30)
+    report("two single-threaded workers, 2 GB to 2,048", "one", *times, 1.7)
+
+
+def sketch(family):
+    X, count, rng = datasets.load("fortunes"), 100_000, np.random.default_rng(0)
+    indices, values = rng.integers(2**63, size=count), rng.standard_normal(count)
+    stream, p = (lowdim.Projection(d, 1024, family) for d in (2**63, X.shape[1]))
+    ours, direct = race(lambda: lowdim.Sketch(stream).update(indices, values), lambda: p.apply(X))
+    work, target = (
+        f"`Sketch.update`, 100,000 to 1,024, {family}",
+        0.5 if family != "gaussian" else None,
+    )
+    report(work, "as many non-zeros of `fortunes`", ours, direct * count / X.nnz, target)
+
+
+def run():
+    header()
+    estimator("patches", 2048)
+    estimator("fortunes", 1024)
+    for family in ("rademacher", "sparse", "gaussian"):
+        sketch(family)
+    X = np.random.default_rng(0).random((125_000, 4000), np.float32)
+    threaded(X, "rademacher", ("auto", -1), 1 / 1.25)
+    threaded(X, "rademacher", (15_625, 2000), 1 / 1.25)
+    threaded(X, "gaussian", ("auto", -1), 1 / 1.25)
+    del X
+    workers()

@@ -1,0 +1,150 @@
+"""Parquet folders and Zarr stores, read and written by a Dask cluster's workers."""
+
+import contextlib
+import secrets
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet
+
+from lowdim.formats import arrays, parquet, writing
+from lowdim.formats.errors import library, reading
+from lowdim.formats.options import Options
+from lowdim.formats.reading import is_zarr
+from lowdim.inputs import sources
+from lowdim.inputs.chunked import Chunked
+from lowdim.inputs.points import Array
+from lowdim.runtime.blocks import round_up
+from lowdim.runtime.files import replacing
+
+dask, dask_array = library("dask", "dask"), library("dask.array", "dask")
+
+
+def _read_group(decoder: parquet.Decoder, file: Path, group: int) -> Array:
+    with reading(f"row group {group} of {file}"):
+        return np.concatenate(list(decoder.blocks([file], [group])))
+
+
+def _write_group(
+    images: Array, decoder: parquet.Decoder, place: tuple[Path, int], path: Path, style: Any
+) -> None:
+    names, options = style
+    batches = list(decoder.label_batches([place[0]], [place[1]])) if decoder.labels else []
+    labels = [pa.chunked_array(column) for column in zip(*batches, strict=True)]
+    with replacing(path) as file:  # a task that is run again leaves one whole part
+        part = writing.arrow_table(images, labels, names, decoder.is_list)
+        pyarrow.parquet.write_table(part, file, **options)
+
+
+class ParquetRows(Chunked):
+    """A block for each row group."""
+
+    def __init__(self, path: Path, options: Options) -> None:
+        self.table, self._decoder, files = parquet.open_table(path, options)
+        sizes: dict[tuple[Path, int], int] = {}
+        for file in files:
+            metadata = parquet.open_file(file).metadata
+            sizes |= {
+                (file, at): metadata.row_group(at).num_rows for at in range(metadata.num_row_groups)
+            }
+        self._places = [place for place, size in sizes.items() if size]
+        self._shared = dask.delayed(self._decoder, traverse=False)
+        blocks = [
+            dask_array.from_delayed(
+                dask.delayed(_read_group)(self._shared, *place),
+                (sizes[place], self.table.shape[1]),
+                self.table.dtype,
+            )
+            for place in self._places
+        ]
+        super().__init__(dask_array.concatenate(blocks))
+        self.columns = self.table.columns
+
+    def store(self, images: Any, folder: Path) -> None:
+        names = writing.parquet_names(self.table.like(np.empty((1, images.shape[1]))))
+        style = dask.delayed((names, writing.parquet_options(self.table, names)), traverse=False)
+        digits, write = len(str(len(self._places))), dask.delayed(_write_group)
+        dask.compute(
+            [
+                write(block, self._shared, place, folder / f"part.{at:0{digits}}.parquet", style)
+                for at, (block, place) in enumerate(
+                    zip(images.to_delayed().ravel(), self._places, strict=True)
+                )
+            ]
+        )
+
+
+class ZarrRows(Chunked):
+    def __init__(self, path: Path, options: Options) -> None:
+        if options.selects:
+            raise ValueError("columns of a Zarr store cannot be chosen on a cluster")
+        self.table, array = arrays.read_zarr(path, options), arrays.open_zarr(path, options)
+        (down, across), itemsize = array.chunks, array.dtype.itemsize
+        # Whole stored chunks, and enough of them that a task is worth scheduling.
+        width = round_up(sources.height(down * itemsize), across)
+        height = round_up(sources.height(min(width, array.shape[1]) * itemsize), down)
+        super().__init__(dask_array.from_zarr(array, chunks=(height, width)))
+
+    def store(self, images: Any, folder: Path) -> None:
+        shape, chunks, zarr = images.shape, images.chunksize, library("zarr", "dask")
+        target = zarr.create_array(
+            folder, shape=shape, chunks=chunks, dtype=images.dtype, compressors=None
+        )
+        dask_array.store(images, target, lock=False)
+
+
+def open_rows(path: Path, output: Path, options: Options) -> ParquetRows | ZarrRows:
+    """Open the input, after making sure that `output` may be replaced by a folder of its kind."""
+    if options.transpose:
+        raise ValueError("--transpose does not run on a cluster")
+    if output.exists() and not is_zarr(output):
+        parts = [each for each in output.rglob("*") if each.is_file() and each.name[0] not in "._"]
+        if not output.is_dir() or any(part.suffix not in parquet.SUFFIXES for part in parts):
+            raise ValueError(
+                f"{output} is not a Parquet folder or a Zarr store, so it is not replaced"
+            )
+    kind = ".zarr" if is_zarr(path) else ".parquet"
+    if output.suffix not in ("", kind):
+        raise ValueError(f"a cluster writes what it reads; end {output} in {kind}")
+    with reading(str(path)):
+        return (ZarrRows if kind == ".zarr" else ParquetRows)(path.resolve(strict=True), options)
+
+
+@contextlib.contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Yield a folder that takes the place of `path` only if the block ends without an error."""
+    target = path.resolve()
+    partial, old = (
+        target.with_name(f".{secrets.token_hex(8)}.{end}") for end in ("partial", "old")
+    )
+    partial.mkdir()
+    try:
+        yield partial
+        if target.exists():
+            target.rename(old)
+        partial.rename(target)
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        for leftover in (partial, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def connected(address: str) -> Iterator[None]:
+    distributed = library("distributed", "dask")
+    try:
+        client = distributed.Client(address)
+    except OSError as error:
+        raise ValueError(f"cannot reach a Dask scheduler at {address}") from error
+    try:
+        with client:
+            if not client.nthreads():
+                raise ValueError(f"the scheduler at {address} has no workers; start `dask worker`")
+            yield
+    except distributed.KilledWorker as error:
+        raise ValueError(f"workers kept dying, perhaps for lack of memory: {error}") from error

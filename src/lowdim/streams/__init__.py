@@ -1,0 +1,1 @@
+"""The projection of one vector that arrives as updates."""

@@ -1,0 +1,151 @@
+import json
+import os
+import signal
+from pathlib import Path
+
+import cloudpickle
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import distributed
+import numpy as np
+import pandas as pd
+import pytest
+import sparse as pydata_sparse
+import zarr
+from oracles import worst_distortion
+from scipy import sparse
+
+import lowdim
+from lowdim.runtime.threads import Workers
+
+X = np.random.default_rng(0).standard_normal((120, 900), np.float32)
+X[np.abs(X) < 1] = 0
+BLOCKS = {"dense": np.asarray, "scipy": sparse.csr_array, "pydata": pydata_sparse.COO.from_numpy}
+
+
+def refuse(*_, **__):
+    raise AssertionError("something was computed")
+
+
+@pytest.mark.parametrize("family", ["rademacher", "orthogonal", "hadamard"])
+@pytest.mark.parametrize("chunks", [(50, -1), (-1, 400), ((70, 0, 50), (1, 899))])
+@pytest.mark.parametrize("kind", BLOCKS)
+def test_apply_is_lazy_and_agrees(kind, chunks, family):
+    p, lazy = lowdim.Projection(900, 64, family), da.from_array(X, chunks).map_blocks(BLOCKS[kind])
+    with dask.config.set(scheduler=refuse):
+        Y = p.apply(lazy)
+    assert (Y.shape, Y.dtype, Y.chunks[0]) == ((120, 64), np.float32, lazy.chunks[0])
+    np.testing.assert_allclose(Y.compute(), X @ p.matrix().T, atol=1e-4)
+
+
+def test_tasks_carry_a_seed_and_use_one_thread(monkeypatch):
+    Y = lowdim.Projection(10**6, 4096, "gaussian").apply(da.ones((10, 10**6), chunks=(5, 500_000)))
+    assert len(cloudpickle.dumps(dict(Y.__dask_graph__()))) < 20_000
+    counts, run = set(), Workers.run
+    monkeypatch.setattr(Workers, "run", lambda *given: counts.add(given[2]) or run(*given))
+    lowdim.Projection(5000, 512).apply(da.ones((600, 5000), chunks=(300, -1))).compute()
+    assert counts == {1}
+
+
+def test_unknown_heights_and_one_vector():
+    lazy, p, kept = da.from_array(X, (50, 500)), lowdim.Projection(900, 64), X[:, 0] == 0
+    np.testing.assert_allclose(
+        p.apply(lazy[lazy[:, 0] == 0]).compute(), p.apply(X[kept]), atol=1e-4
+    )
+    assert lowdim.reduce(lazy[lazy[:, 0] == 0], eps=0.5).plan.n == kept.sum()
+    np.testing.assert_allclose(p.apply(lazy[3]).compute(), p.apply(X[3]), atol=1e-4)
+
+
+def test_frames_keep_their_index_and_match_by_name():
+    frame = pd.DataFrame(X, np.arange(120) * 2).add_prefix("x")
+    lazy = dd.from_pandas(frame, npartitions=4)
+    result, local = lowdim.reduce(lazy, eps=0.5), lowdim.reduce(frame, eps=0.5)
+    pd.testing.assert_frame_equal(result.points.compute(), local.points, atol=1e-4)
+    later = lazy.loc[151:].assign(note="text")[["note", *frame.columns[::-1]]]
+    with dask.config.set(scheduler=refuse):
+        images = result.projection.apply(later)
+    pd.testing.assert_frame_equal(images.compute(), local.points.loc[151:], atol=1e-4)
+    pd.testing.assert_series_equal(images[3].compute(), local.points.loc[151:, 3], atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", BLOCKS)
+def test_a_large_collection_is_sampled(kind, monkeypatch):
+    lazy = da.from_array(X, (50, 400)).map_blocks(BLOCKS[kind])
+    assert lowdim.reduce(lazy, eps=0.5).certificate.exact
+    monkeypatch.setattr("lowdim.inputs.sources.HELD_BYTES", 0)
+    result = lowdim.reduce(lazy, eps=0.5)
+    found, Y = result.certificate, result.points.compute()
+    assert (found.ok, found.exact, found.violating_share < 0.1) == (True, False, True)
+    pair = list(found.worst_pair)
+    assert found.distortion == pytest.approx(worst_distortion(X[pair], Y[pair]))
+    ours, local = (lowdim.certify(before, Y, pairs=500) for before in (lazy, X))
+    assert (ours.worst_pair, ours.distortion) == (local.worst_pair, pytest.approx(local.distortion))
+    assert lowdim.certify(lazy, result.points * 2, 0.5).ok is False
+
+
+def test_bad_input():
+    bad, p = X.copy(), lowdim.Projection(900, 8)
+    bad[77, 555] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 77, column 555"):
+        p.apply(da.from_array(bad, (50, 400))).compute()
+    with pytest.raises(ValueError, match="899 columns"):
+        p.apply(da.from_array(X[:, 1:]))
+    with pytest.raises(ValueError, match="of memory"):
+        lowdim.NeighborIndex(da.ones((10**9, 10**4), chunks=(10**7, -1)))
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    with distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster:
+        yield cluster
+
+
+def test_a_worker_is_killed_half_way(cluster, tmp_path):
+    def die_once(block, block_id=None):
+        if block_id[0] == 6 and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return block
+
+    lazy, p = (
+        da.from_array(X, (10, -1)).map_blocks(die_once, meta=X[:0]),
+        lowdim.Projection(900, 64),
+    )
+    with distributed.Client(cluster):
+        np.testing.assert_array_equal(p.apply(lazy).compute(), p.apply(X))
+    assert (tmp_path / "died").exists()
+
+
+def test_the_command_on_parquet(cluster, run):
+    frame = pd.DataFrame({"id": [f"doc {at}" for at in range(120)], "embedding": list(X)})
+    Path("in").mkdir()
+    for part in range(3):
+        frame[40 * part : 40 * part + 40].to_parquet(f"in/{part}.parquet", row_group_size=9)
+    command = f"reduce in -o out --eps 0.5 --save-map map --scheduler {cluster.scheduler_address}"
+    status, text, _ = run(f"{command} --json")
+    assert (status, json.loads(text)["certificate"]["ok"]) == (0, True)
+    out = pd.read_parquet("out")
+    assert list(out.id) == list(frame.id)
+    np.testing.assert_allclose(np.stack(out.embedding), lowdim.reduce(X, eps=0.5).points, atol=1e-4)
+    assert run("check in out --eps 0.5")[0] == run(f"{command} --force")[0] == 0
+
+    before = {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+    assert "--force" in run(command)[2]
+    assert "holds an input" in run(command.replace("-o out", "-o . --force"))[2]
+    Path("out/notes.txt").write_text("mine")
+    assert "not replaced" in run(f"{command} --force")[2]
+    Path("out/notes.txt").unlink()
+    pd.DataFrame({"id": ["last"], "embedding": [X[0] + np.inf]}).to_parquet("in/3.parquet")
+    status, _, message = run(f"{command} --force --no-check")
+    Path("in/3.parquet").unlink()
+    assert status == 2
+    assert "infinity at row 120" in message
+    assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+
+
+def test_the_command_on_zarr(cluster, run, tiny_blocks):
+    zarr.create_array("in.zarr", data=X, chunks=(25, 300))
+    assert run(f"reduce in.zarr -o out.zarr -k 99 --scheduler {cluster.scheduler_address}")[0] == 0
+    np.testing.assert_allclose(zarr.open("out.zarr")[:], lowdim.reduce(X, k=99).points, atol=1e-4)
