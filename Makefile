@@ -7,7 +7,7 @@ demo: .venv/has-core
 	$(BIN)/lowdim demo
 
 test: .venv/has-test
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 lint: .venv/has-test .venv/has-lint
 	$(BIN)/ruff check .

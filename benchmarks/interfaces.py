@@ -22,11 +22,17 @@ def threaded(X, family, chunks, target):
     p = lowdim.Projection(X.shape[1], 512, family)
     lazy = da.from_array(X, chunks, name=False).persist()
     require_close(p.apply(lazy).compute(), p.apply(X))
-    times = race(lambda: p.apply(lazy).compute(), lambda: p.apply(X), patience=12)
+    contenders = (
+        lambda: p.apply(lazy).compute(),
+        lambda: p.apply(lazy).persist(),
+        lambda: p.apply(X),
+    )
+    joined, kept, direct = race(*contenders, patience=12)
     work = (
         f"Dask threads, 2 GB in {lazy.numblocks[0]} x {lazy.numblocks[1]} blocks, {family} to 512"
     )
-    report(work, "`apply`", *times, target)
+    report(f"{work}, `compute`", "`apply`", joined, direct, target)
+    report(f"{work}, `persist`", "`apply`", kept, direct, target)
 
 
 def workers():

@@ -54,7 +54,7 @@ def test_it_saves_pickles_and_is_a_layer(fitted, tmp_path):
         assert copy == p
         np.testing.assert_array_equal(copy.apply(X), result.points)
     (tmp_path / "short").write_bytes((tmp_path / "map").read_bytes()[:-100])
-    with pytest.raises(ValueError, match="not a whole fitted map"):
+    with pytest.raises(ValueError, match="not a whole file"):
         lowdim.load(tmp_path / "short")
 
 

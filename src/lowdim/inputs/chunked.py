@@ -1,7 +1,7 @@
 """Dask arrays and data frames as sources. Tasks carry the map, which is a seed, and one thread."""
 
+import functools
 import math
-from functools import cached_property
 from typing import Any
 
 import dask
@@ -27,6 +27,12 @@ def _project_block(block: Any, top: Any, left: Any, projection: Any, threads: in
         require_finite(as_points(block), name, max(0, int(top[0])), int(left[0]))
         raise
     return out[:, None]
+
+
+def _add(shares: Any, axis: Any = None, keepdims: bool = True, **_: Any) -> Any:
+    """Dask's own sum would copy every share twice."""
+    total = functools.reduce(np.add, shares) if isinstance(shares, list) else shares
+    return total if keepdims else total[:, 0]
 
 
 def _project_partition(frame: Any, projection: Any, threads: int, empty: Any) -> Any:
@@ -65,7 +71,7 @@ class Chunked(Source):
             if math.isnan(collection.shape[-1]):
                 raise ValueError("the width of X is unknown; call its compute_chunk_sizes() first")
 
-    @cached_property
+    @functools.cached_property
     def dtype(self) -> np.dtype[Any]:  # type: ignore[override]
         sample = (
             containers.values_of(self.collection._meta, "X") if self._is_frame else self.collection
@@ -73,7 +79,7 @@ class Chunked(Source):
         dtype: np.dtype[Any] = sample.dtype
         return dtype
 
-    @cached_property
+    @functools.cached_property
     def _heights(self) -> tuple[int, ...]:
         """The rows in each block, counted only when a plan or a check needs them."""
         if self._is_frame:
@@ -85,13 +91,13 @@ class Chunked(Source):
             (self.collection.copy().compute_chunk_sizes() if unknown else self.collection).chunks[0]
         )
 
-    @cached_property
+    @functools.cached_property
     def shape(self) -> tuple[int, int]:  # type: ignore[override]
         shape = int(sum(self._heights)), int(self.collection.shape[1])
         check_shape(shape, "X")
         return shape
 
-    @cached_property
+    @functools.cached_property
     def row_bytes(self) -> float:
         """The size of a row; for sparse blocks, the mean over the first rows."""
         if self._is_frame or isinstance(self.collection._meta, np.ndarray):
@@ -146,7 +152,15 @@ class Chunked(Source):
             projection=projection,
             threads=threads,
         )
-        images = shares[:, 0] if array.numblocks[1] == 1 else shares.sum(axis=1)
+        images = dask.array.reduction(
+            shares,
+            _add,
+            _add,
+            axis=1,
+            dtype=shares.dtype,
+            concatenate=False,
+            meta=np.empty((0, 0), shares.dtype),
+        )
         return images[0] if self.collection.ndim == 1 else images
 
     def lazy_rows(self, rows: Array) -> list[Any]:
