@@ -264,8 +264,8 @@ def test_a_missing_extra_names_its_install_command(run, monkeypatch):
     ],
 )
 def test_outputs_carry_labels_and_read_back(run, name, load):
-    FRAME.assign(label=range(150), lowdim0="taken").to_parquet("in.parquet")
-    assert run(f"reduce in.parquet -o {name} -k 30 --save-map map --id label")[0] == 0
+    FRAME.assign(batch=range(150), lowdim0="taken").to_parquet("in.parquet")
+    assert run(f"reduce in.parquet -o {name} -k 30 --save-map map --id batch")[0] == 0
     expected = lowdim.load("map").apply(X)
     if load:
         frame = load(name)
@@ -273,6 +273,7 @@ def test_outputs_carry_labels_and_read_back(run, name, load):
         assert frame.iloc[7, :3].tolist() == [7, "taken", "row 7"]
     table = lowdim.read(name)
     np.testing.assert_array_equal(table.points.astype(np.float32), expected)
+    assert table.labels["batch"].astype(int).tolist() == list(range(150))
     assert table.labels["__index_level_0__"].tolist() == IDS
 
 

@@ -70,7 +70,7 @@ def _assign(data: Scaled, centers: Array, workers: Workers) -> tuple[Array, floa
     if data.is_sparse:
         centres = Centres.of(data, np.multiply(centers, unit, dtype=FLOAT64, order="F"))
         labels, scores = nearest_centres(data, centres, workers)
-        squares = np.maximum(data.lengths + scores, 0)
+        squares = np.maximum(data.lengths + 2 * scores, 0)
     else:
         searcher = Searcher(Scaled.of(centers, "the centres", "euclidean", workers, unit))
         found = searcher.find(Queries(data, np.arange(data.n)), 1, workers)
@@ -94,10 +94,10 @@ def _small_space(data: Scaled, count: int, seed: int, workers: Workers) -> tuple
 
     The first are `data` itself where a step in the small space would not be much cheaper.
     """
-    directions = min(max(32, 3 * count // 2), 128)
-    width = min(max(32, count), 128)
-    stored = data.points.size / data.n * (5 if data.is_sparse else 1)
-    if data.is_thin or stored < 3 * (directions + width) or data.n < 8 * directions:
+    stored = int(data.points.size / data.n * (5 if data.is_sparse else 1))
+    directions = min(max(32, 3 * count // 2), 128, stored // 4)
+    width = min(max(32, count), 128, stored // 8)
+    if data.is_thin or width < 24 or data.n < 8 * directions:
         return data, data.lengths if data.is_sparse else data.lengths_from_centre(workers)
     basis = leading_directions(data, directions, np.random.default_rng([seed, 0]), workers)
     embedding = SplitEmbedding(data.centre, basis, width, seed, margin=0)

@@ -35,9 +35,9 @@ class Centres(NamedTuple):
 
 
 def nearest_centres(data: Scaled, centres: Centres, workers: Workers) -> tuple[Array, Array]:
-    """Return each row's nearest centre, up to rounding, and its squared distance less a constant.
+    """Return each row's nearest centre, up to rounding, and its score.
 
-    The constant is the row's squared length, from the same origin as the centres'.
+    Their squared distance is twice the score, plus the row's squared length from the same origin.
     """
     dtype = FLOAT64 if data.is_sparse else working_dtype(data.points.dtype)
     labels, scores = np.empty(data.n, np.int32), np.empty(data.n, dtype)
@@ -59,7 +59,7 @@ def nearest_centres(data: Scaled, centres: Centres, workers: Workers) -> tuple[A
     parts = blocks(data.n, ceil_div(data.n, 2 * ceil_div(data.n, 2 * height)))
     work = len(halves) * (20 if data.is_sparse else 1) * BLAS_SECONDS + MEMORY_SECONDS
     workers.each(assign, parts, (data.points.size + 30 * data.n) * work)
-    return labels, 2 * scores.astype(FLOAT64)
+    return labels, scores
 
 
 class Lloyd:
@@ -96,7 +96,8 @@ class Lloyd:
             for some in blocks(len(moved), max(1, (1 << 20) // data.d)):
                 block, rows = readable(data.points[moved[some]]), np.arange(length(some))
                 centroids.move_rows(block, rows, old[some], new[some], unit, 0, data.d, self._sums)
-        self.labels, self._sizes = labels, np.bincount(labels, minlength=len(self._sizes))
+        count, self.labels = len(self._sizes), labels
+        self._sizes += np.bincount(new, minlength=count) - np.bincount(old + 1, None, count + 1)[1:]
         return len(moved)
 
     def _move_sparse(self, moved: Array, old: Array, new: Array) -> None:
@@ -107,21 +108,22 @@ class Lloyd:
         change = (changes @ self._data.matrix[moved]).tocoo()
         self._sums[change.row, change.col] += change.data
 
-    def _refill_empty(self, labels: Array, squares: Array) -> None:
+    def _refill_empty(self, squares: Array) -> int:
         """Give each empty cluster one of the rows that are furthest from their centres."""
-        sizes = np.bincount(labels, minlength=len(self._sizes))
+        labels, sizes = self.labels.copy(), self._sizes.copy()
         empty = list(np.flatnonzero(sizes == 0))
-        for row in np.argsort(-squares, kind="stable") if empty else ():
+        for row in np.argsort(-squares, kind="stable"):
             if not empty or squares[row] <= 0:
-                return
+                break
             if sizes[labels[row]] > 1:
                 sizes[labels[row]] -= 1
                 labels[row] = empty.pop()
+        return self.move_to(labels)
 
     def steps(self, lengths: Array, tolerance: float, first: Array | None = None) -> Iterator[None]:
         """Step until the gain is below `tolerance` of the inertia, or of what the clusters explain.
 
-        `lengths` are the constants that `nearest_centres` leaves out. Without `first` centres, the
+        `lengths` are the rows' own, as in `nearest_centres`. Without `first` centres, the
         steps go on from the current labels.
         """
         data, total = self._data, float(lengths.sum())
@@ -129,8 +131,9 @@ class Lloyd:
         centres = self._settle(total) if first is None else Centres.of(data, first)
         while True:
             labels, scores = nearest_centres(data, centres, self._workers)
-            self._refill_empty(labels, scores + lengths * (1 - 1e-5))  # less any rounding
             moved, before = self.move_to(labels), self.inertia
+            if not self._sizes.all():
+                moved += self._refill_empty(2 * scores + lengths * (1 - 1e-5))  # less any rounding
             centres = self._settle(total)
             yield
             explained = abs(total - origin_gap - self.inertia)

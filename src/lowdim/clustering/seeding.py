@@ -6,7 +6,8 @@ from lowdim.inputs.points import FLOAT64, Array
 from lowdim.neighbors.embedding import sample_rows
 from lowdim.neighbors.scaled import Scaled
 
-_ROWS_PER_CENTRE, _LEAST_ROWS = 50, 20_000
+_ROWS_PER_CENTRE = 20
+_USUAL_ROWS, _USUAL_PAIRS = 20_000, 2_000_000  # of a row and a centre; each centre is a pass
 
 
 def spread_centres(data: Scaled, count: int, random: np.random.Generator) -> Array:
@@ -14,7 +15,8 @@ def spread_centres(data: Scaled, count: int, random: np.random.Generator) -> Arr
     from sklearn import config_context
     from sklearn.cluster import kmeans_plusplus
 
-    some = data[sample_rows(data.n, max(_LEAST_ROWS, _ROWS_PER_CENTRE * count), random)]
+    wanted = max(_ROWS_PER_CENTRE * count, min(_USUAL_ROWS, _USUAL_PAIRS // count))
+    some = data[sample_rows(data.n, wanted, random)]
     rows = some.matrix if data.is_sparse else some.centred(data.centre, FLOAT64)
     with config_context(assume_finite=True, skip_parameter_validation=True):
         centres = kmeans_plusplus(rows, count, random_state=random.integers(1 << 32))[0]

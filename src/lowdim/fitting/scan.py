@@ -1,13 +1,14 @@
 """A quick pass over all pairs, which steers the fit. The verdict is always `certify`'s."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from lowdim.certification.rows import Rows
 from lowdim.inputs.points import FLOAT32, Array
-from lowdim.kernels.cpu.pairs import find_strained, measure_ratios
+from lowdim.kernels.cpu.pairs import LEAST_DISTANCE, fill_weights, find_strained, measure_ratios
 from lowdim.runtime.blocks import blocks, length
 from lowdim.runtime.threads import Workers
 
@@ -66,15 +67,13 @@ class Scanner:
         if key in self._kept:
             return self._kept[key]
         gram, a, b, exponent = self._x.products(first, second, FLOAT32)
-        distances = a[0][:, None] + b[0] - 2 * gram
-        unsure = distances * _ACCURACY <= a[1][:, None] + b[1]
-        if first == second:
-            distances, unsure = np.triu(distances, 1), np.triu(unsure, 1)
-        down, across = np.nonzero(unsure)
-        distances = np.ldexp(distances, 2 * (exponent - self._exponent))
-        distances[down, across] = self.distances(down + first.start, across + second.start)
-        weights = (1 / np.maximum(distances, 1e-37)).astype(np.float32)
-        weights[distances == 0] = 0
+        weights, scale = np.empty(gram.shape, FLOAT32), 4.0 ** min(exponent - self._exponent, 500)
+        fill_weights(gram, a, b, _ACCURACY, scale, weights)
+        weights = np.triu(weights, 1) if first == second else weights
+        if weights.min() < 0:
+            down, across = np.nonzero(weights < 0)
+            direct = self.distances(down + first.start, across + second.start)
+            weights[down, across] = (direct > 0) / np.maximum(direct, LEAST_DISTANCE)
         if len(self._kept) * 4 * TILE**2 < KEPT_BYTES:
             self._kept[key] = weights
         return np.asarray(weights)
@@ -83,16 +82,23 @@ class Scanner:
         """How many of a tile's pairs may be watched."""
         return 2 * self._active_per_row * pairs // rows + 64
 
-    def scan(self, y: Array, eps: float) -> Scan:
-        """Find the pairs of `y` that are near or past an edge of the band; the worst, if many."""
+    def scan(self, y: Array, eps: float, enough: float = math.inf) -> Scan:
+        """Find the pairs of `y` that are near or past an edge of the band; the worst, if many.
+
+        It stops early, and so reads low, once it has seen more than `enough` violations.
+        """
         near = _NEAR * eps
         parts = [part for part in self._parts if part.stop <= len(y)]
         tiles = list(itertools.combinations_with_replacement(parts, 2))
         lengths = np.einsum("ij,ij->i", y, y)
         rounding = 4 * float(np.finfo(y.dtype).eps)
         results: dict[int, tuple[Pairs, float, int]] = {}
+        seen = 0
 
         def scan_tile(number: slice) -> None:
+            nonlocal seen
+            if seen > enough:
+                return
             first, second = tiles[number.start]
             weights = self._weights(first, second)
             found, gram = np.empty(weights.size + 1, np.int32), y[first] @ y[second].T
@@ -111,9 +117,10 @@ class Scanner:
                 worst = np.sort(np.argpartition(errors, -room)[-room:])
                 pairs = Pairs(*(column[worst] for column in pairs))
             results[number.start] = pairs, errors.max(initial=0), violations
+            seen += violations
 
         seconds = len(y) ** 2 / 2 * (y.shape[1] + 100) * 25e-12
         self._workers.each(scan_tile, blocks(len(tiles), 1), seconds)
-        pairs, errors, violations = zip(*map(results.__getitem__, range(len(tiles))), strict=True)
+        pairs, errors, violations = zip(*map(results.__getitem__, sorted(results)), strict=True)
         active = Pairs(*map(np.concatenate, zip(*pairs, strict=True)))
         return Scan(active, float(max(errors)), sum(violations))

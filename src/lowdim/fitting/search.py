@@ -105,8 +105,8 @@ class Search:
     def _start(self, k: int) -> Array:
         return hybrid(self._directions, k, self._random, self._workers)
 
-    def _scan(self, matrix: Array, eps: float) -> Scan:
-        return self._scanner.scan(product(self._features.z, matrix, self._workers), eps)
+    def _scan(self, matrix: Array, eps: float, enough: float = math.inf) -> Scan:
+        return self._scanner.scan(product(self._features.z, matrix, self._workers), eps, enough)
 
     def _price(self, k: int) -> float:
         """What one round at this k counts for."""
@@ -163,7 +163,7 @@ class Search:
         allowed = min(_FIRST_VIOLATIONS * self._n, math.comb(self._n, 2) / 10)
         while failing < k <= most and (passing is None or passing.shape[1] > k):
             matrix = self._start(k)
-            scan = self._scan(matrix, _MARGIN * eps)
+            scan = self._scan(matrix, _MARGIN * eps, 20 * allowed if easy is None else 0)
             if easy is None and scan.violations <= allowed:
                 easy = k
             if scan.violations:

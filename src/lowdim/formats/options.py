@@ -112,13 +112,17 @@ def _resolve(selection: Selection, names: Sequence[str] | None, width: int) -> A
     return found[np.sort(np.unique(found, return_index=True)[1])]
 
 
+def _is_output(names: Sequence[str] | None, options: Options) -> bool:
+    return f"{OUTPUT_PREFIX}0" in (names or ()) and not options.selects
+
+
 def _known_features(names: Sequence[str] | None, options: Options) -> Sequence[str] | None:
     """The columns that a map expects, or that lowdim itself wrote."""
     if names is None or options.transpose:
         return None
     if options.expected_columns and set(options.expected_columns) <= set(names):
         return options.expected_columns
-    if f"{OUTPUT_PREFIX}0" in names and not options.selects:
+    if _is_output(names, options):
         return [name for name in names if re.fullmatch(rf"{OUTPUT_PREFIX}\d+", name)]
     return None
 
@@ -132,6 +136,8 @@ def assign_roles(names: Sequence[str] | None, kinds: Array, options: Options) ->
     if chosen is not None:
         features = _resolve(chosen, names, width)
         features = features[free[features]]
+        if options.features is None and _is_output(names, options):
+            kinds = np.full(width, Kind.LABEL)  # even those that hold numbers
     elif kinds[0] == Kind.COUNTING and free[0]:
         raise ValueError(
             f"{titles(names)(0)} counts up by one, so it may number the rows; pass --id 1 if it "

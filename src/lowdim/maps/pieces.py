@@ -42,14 +42,17 @@ def csr_row_blocks(x: Csr, parts: int) -> list[slice]:
     """Cut the rows into blocks of equal work: `parts` of them, or more if they would be long."""
     if parts == 1 and x.nnz < _MOST_NON_ZEROS:
         return [slice(0, x.shape[0])]
-    work = x.indptr + ROW_WORK * np.arange(len(x.indptr))
+    n = x.shape[0]
+    marks = np.append(np.arange(0, n, n // 4096 + 1), n)  # where a cut may fall
+    work = x.indptr[marks] + ROW_WORK * marks
     cuts = np.linspace(0, work[-1], max(parts, work[-1] // _MOST_NON_ZEROS) + 1)
-    return list(itertools.starmap(slice, itertools.pairwise(np.unique(work.searchsorted(cuts)))))
+    edges = marks[np.unique(work.searchsorted(cuts))].tolist()
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
 
 
 def csr_piece(x: Csr, rows: slice, offset: int, dtype: np.dtype[Any]) -> tuple[Array, Array, Array]:
     """Return some rows' indptr, the map's columns for their non-zeros, and their values."""
-    indptr = x.indptr[rows.start : rows.stop + 1].astype(np.int64)
-    stored = slice(indptr[0], indptr[-1])
+    stored = slice(x.indptr[rows.start], x.indptr[rows.stop])
+    indptr = np.subtract(x.indptr[rows.start : rows.stop + 1], stored.start, dtype=np.int64)
     columns = np.add(x.indices[stored], offset, dtype=np.int64)
-    return indptr - indptr[0], columns, np.require(x.data[stored], dtype, ["C", "A"])
+    return indptr, columns, np.require(x.data[stored], dtype, ["C", "A"])

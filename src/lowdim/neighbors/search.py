@@ -65,7 +65,7 @@ class _Block:
     @staticmethod
     def patience(data: Scaled, count: int) -> int:
         """The shortlist worth measuring early for a tighter limit; dearer on long rows."""
-        return max(2 * count, min(4096, max(512, data.points.size // data.n)))
+        return max(16 * count, min(4096, max(512, data.points.size // data.n)))
 
     def search(self, shard: slice) -> Task:
         space, found, size = self._space, self._found, self._queries.n
@@ -122,7 +122,8 @@ def _search(space: Space, queries: Queries, count: int, budget: float, workers: 
     wide = space.pair_seconds > 8e-9  # packing a tile for BLAS then outweighs leaving the cache
     dense_values = math.inf if data.is_thin else (1 << 23) // data.d
     entries = _ENTRIES // min(_Block.patience(data, count) + TILE, data.n)
-    height = int(max(1, min(512 if wide else 256, dense_values, entries)))
+    tallest = max(512 if wide else 256, _PRODUCTS // (data.n + 32))
+    height = int(max(1, min(tallest, dense_values, entries)))
     rounds = round_up(ceil_div(total, height), threads if len(shards) == 1 else 1)
     parts = blocks(total, ceil_div(total, rounds))
 

@@ -92,7 +92,8 @@ def _search(
             first, second = found.worst_pair
             notes.append(
                 f"The output is float64, because float32 rounding lost the distance between rows "
-                f"{first} and {second}, which is tiny beside their values."
+                f"{first} and {second}, which is tiny beside their values. Merging such "
+                "near-duplicates first would keep float32, at half the size."
             )
             projection = dataclasses.replace(projection, precision="float64")
         elif eps is None:

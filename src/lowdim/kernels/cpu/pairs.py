@@ -4,6 +4,8 @@ import numpy as np
 
 from lowdim.kernels.cpu.jit import In, Out, kernel, reducing_kernel
 
+LEAST_DISTANCE = 1e-37  # its weight is still a float32
+
 
 @kernel
 def find_strained(
@@ -55,3 +57,18 @@ def measure_strain(ratios: In, weights: In, aim: float, strengths: Out) -> float
         total += excess**3
         strengths[pair] = (6 if ratios[pair] > 1 else -6) * excess**2 * weights[pair]
     return total
+
+
+@kernel
+def fill_weights(gram: In, first: In, second: In, accuracy: float, scale: float, out: Out) -> None:
+    """Set `out` to 1 over each scaled squared distance, or to -1 where rounding leaves it unsure.
+
+    `first` and `second` hold squared lengths, and then each row's share of a distance's error.
+    """
+    lengths, errors = second[0], second[1]
+    for i in range(len(gram)):
+        products, own, length, error = gram[i], out[i], first[0, i], first[1, i]
+        for j in range(len(own)):
+            distance = length + lengths[j] - 2 * products[j]
+            weight = np.float32(1) / np.float32(max(distance * scale, LEAST_DISTANCE))
+            own[j] = weight if distance * accuracy > error + errors[j] else np.float32(-1)

@@ -99,11 +99,19 @@ def project_sparse(
     k, factor = out.shape[1], out.dtype.type(scale)
     down = out.strides[0] // out.itemsize
     runs, window_start, window_end = (k + RUN - 1) // RUN, 0, 0
+    zero, top = zero_like(load8(sums, 0)), -down
     for row in range(len(out)):
-        for j in range(0, runs * RUN, 8):  # by vectors: a plain loop would call memset for each row
-            store(sums, j, zero_like(load8(sums, 0)))
-        for start in range(indptr[row], indptr[row + 1], COLUMNS_AT_ONCE):
-            end = min(start + COLUMNS_AT_ONCE, indptr[row + 1])
+        start, last, top = indptr[row], indptr[row + 1], top + down
+        if start == last:  # by vectors, here and below: a plain loop would call memset for each row
+            for j in range(k >> 3):
+                store(out, top + 8 * j, zero)
+            for j in range(k & ~7, k):
+                out[row, np.uintp(j)] = 0
+            continue
+        for j in range(runs * RUN >> 3):
+            store(sums, 8 * j, zero)
+        while start < last:
+            end = min(start + COLUMNS_AT_ONCE, last)
             if end > window_end:
                 window_start, window_end = start, start + COLUMNS_AT_ONCE
                 for block in range(len(words)):
@@ -113,7 +121,8 @@ def project_sparse(
             for run in range(runs):
                 drawn = words[run >> 2, run & 3, start - window_start :]
                 _add_signed(weights, drawn, byte_signs, sums, run * RUN)
-        for j in range(0, k & ~7, 8):
-            store(out, row * down + j, load8(sums, j) * factor)
+            start = end
+        for j in range(k >> 3):
+            store(out, top + 8 * j, load8(sums, 8 * j) * factor)
         for j in range(k & ~7, k):
-            out[row, j] = sums[j] * factor
+            out[row, np.uintp(j)] = sums[np.uintp(j)] * factor
