@@ -13,6 +13,8 @@ from oracles import worst_distortion
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
+import lowdim
+
 
 @pytest.mark.parametrize(("source", "read"), [("in.npy", np.load), ("in.npz", sparse.load_npz)])
 def test_reduce_apply_check(run, source, read):
@@ -76,6 +78,7 @@ def test_failed_distances_write_nothing(run):
         ("reduce in.npy", "--output"),
         ("apply in.npy in.npy -o out.npy", "cannot load a map"),
         ("check in.npy nan.npy", "40 rows"),
+        ("reduce vector.npy -o out.npy", "one vector"),
         ("plan -n 5", "both -n and -d"),
     ],
 )
@@ -85,6 +88,7 @@ def test_bad_input_exits_2_and_touches_nothing(run, command, cause):
     Path("text.npy").write_text("1,2,3\n4,5,6\n")
     Path("link.npy").symlink_to("in.npy")
     np.save("pickled.npy", np.array([[{}]]))
+    np.save("vector.npy", [1, 2, 3])
     np.save("nan.npy", [[1.0], [np.nan]])
     np.savez("two.npz", a=[[1]], b=[[2]])
     before = {path: path.read_bytes() for path in Path().iterdir()}
@@ -188,3 +192,12 @@ def test_cluster(run):
     assert run("cluster in.csv -c 2 -o out.npy")[0] == 0
     assert np.load("out.npy").tolist() == out.cluster.tolist()
     assert "only 4 rows" in run("cluster in.csv -c 5 -o five.npy")[2]
+
+
+def test_one_vector_is_applied_as_one_vector(run):
+    lowdim.Projection(3, 2).save("map")
+    np.save("vector.npy", [1, 2, 3])
+    assert run("apply map vector.npy -o out.npy")[0] == 0
+    np.testing.assert_array_equal(
+        np.load("out.npy"), lowdim.load("map").apply([1, 2, 3]), strict=True
+    )

@@ -58,6 +58,7 @@ WITH_IDS = {
     "trailing delimiters": CLEAN.replace("\n", ",\n"),
     "trailing delimiters in the body": CLEAN.replace("\n", ",\n").replace("c,\n", "c\n"),
     "spaces after commas": NAMED.to_csv(quoting=2).replace(",", ", "),
+    "a title with a comma": "Sales, 2024\n" + NAMED.to_csv(sep=";", decimal=","),
     "plus signs": CLEAN.replace(",4.0", ",+4.0"),
     "R's write.csv": NAMED.rename_axis("").to_csv(quoting=2),
     "R's write.table": NAMED.to_csv(sep=" ", quoting=2, index_label=False),
@@ -119,6 +120,13 @@ def test_no_row_is_lost_and_no_index_is_a_feature(read, text, columns, labels):
         ("700,20,35\n.5,.3,.4\n", "may be a header", {"header": True}, [[0.5, 0.3, 0.4]]),
         ("a;b\n1,234;5\n7;8,000\n", "--decimal ,", {"decimal": ","}, [[1.234, 5], [7, 8]]),
         ("a;b\n1.234;5\n7;8.000\n", "--decimal .", {"decimal": "."}, [[1.234, 5], [7, 8]]),
+        (
+            "Run two, repeated\n.5,.2,1\n.7,.1,2\n",
+            "--skip 1",
+            {"skip": 1},
+            [[0.5, 0.2, 1], [0.7, 0.1, 2]],
+        ),
+        ("a,b\n.5,.2,1\n.7,.1,2\n", "--id 1", {"ids": 0}, [[0.2, 1], [0.1, 2]]),
         ("a,b\nkg,m\n1,2\n5,3\n", "--skip 1", {"skip": 1}, [[1, 2], [5, 3]]),
         ("n,a\nx,1\nTotal,1\n", "--id 1", {"ids": "n"}, [[1], [1]]),
         ("é,b\n1,2\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, [[1, 2]]),
@@ -152,6 +160,8 @@ def test_a_bad_cell_is_named_by_line_and_column(read, cell, line):
         (CLEAN + "v,1,2", "line 7 has 3 cells"),
         (CLEAN + "v,1,2,3,4", "line 7 has 5 cells"),
         ("1,2\n3,4,5\n6,7,8\n2,2,2\n", "line 1 has 2 cells"),
+        ("n,a,b,c,d\nx,,,,1\ny,1,2,3,4\nz,5,6,7,8\n", "line 2, column 2"),
+        ("x,,,,1\ny,1,2,3,4\nz,5,6,7,8\n", "line 1, column 2"),
         ("1.5,NA,3\n3,4,5\n6,7,8\n", "line 1, column 2"),
         (",2.5,3\n3,4,5\n6,7,8\n", "line 1, column 1 is empty"),
         ('a,b,n\n5,2,x\n3,4,"y\n1,6,z\n', "line 3 has a quote"),
@@ -183,6 +193,19 @@ def test_transposing_swaps_names_and_ids(read):
         NAMES,
         IDS,
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Sales, 2024\n1,5;2,5\n3,5;0,5\n", [[1.5, 2.5], [3.5, 0.5]]),
+        ("w;x;y;z\na;b;c;1,5\nd;e;f;2,5\n", [[1.5], [2.5]]),
+        ("tags,x\n1;2;3,0.5\n4;5;6,1.5\n", [[0.5], [1.5]]),
+        ("name 0.5 0.1 0.3\nthe 0.2 0.9 0.4\n", [[0.5, 0.1, 0.3], [0.2, 0.9, 0.4]]),
+    ],
+)
+def test_text_that_resembles_a_layout(read, text, expected):
+    assert read(text).points.tolist() == expected
 
 
 def test_true_and_false_are_numbers(read):

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from lowdim.reduction.result import Interrupted, Reduction
     from lowdim.streams.sketch import Sketch
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Certificate",
     "Clusters",

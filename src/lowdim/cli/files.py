@@ -65,7 +65,10 @@ class Files:
         from lowdim.formats.reading import checked_options, open_table
 
         scratch = self.outputs[0].resolve().parent if self.outputs else None
-        return open_table(path, checked_options(**layout, **known, scratch=scratch))
+        table = open_table(path, checked_options(**layout, **known, scratch=scratch))
+        if table.is_vector and not known:  # only a map's or an index's width makes it a row
+            raise ValueError(f"{path} must have a row for each point, but is one vector")
+        return table
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[dict[Path, BinaryIO]]:
@@ -75,6 +78,7 @@ class Files:
             yield files
             for path, file in files.items():
                 file.flush()
+                os.fsync(file.fileno())
                 self.check(path)  # another program may have made it since
 
     def wrote(self) -> str:

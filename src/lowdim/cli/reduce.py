@@ -2,7 +2,7 @@
 
 import importlib
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from typer import Exit, Option
 
@@ -10,7 +10,20 @@ import lowdim
 from lowdim.cli import options, terminal
 from lowdim.cli.files import Files, about
 
-_Outcome = tuple[Any, "lowdim.Reduction", list[str], int]  # the input, the result, notes, status
+
+class _Job(NamedTuple):
+    source: Path
+    output: Path
+    save_map: Path | None
+    layout: options.Layout
+    wanted: dict[str, Any]  # the arguments of `lowdim.reduce`
+
+
+class _Outcome(NamedTuple):
+    table: Any
+    result: "lowdim.Reduction"
+    lines: list[str]  # on what was written
+    status: int = 0
 
 
 @options.reads_files
@@ -43,31 +56,23 @@ def reduce(
     wanted: dict[str, Any] = {"eps": eps, "k": k, "delta": delta, "family": family}
     lowdim.plan(2, 2, **wanted)  # a bad option is found before the work
     wanted |= {"seed": seed, "check": check, "smallest": smallest, "effort": effort}
+    job = _Job(source, output, save_map, layout, wanted)
     if scheduler is None:
-        files = Files([source], [output, save_map, report], force)
-        outcome = _reduce_here(files, source, output, layout, wanted, save_map, report)
+        table, result, lines, status = _reduce_here(job, report, force)
     elif smallest or report is not None:
         raise ValueError("--smallest and --report do not run on a cluster")
     else:
-        files = Files([source], [save_map], force, folder=output)
-        outcome = _reduce_on_cluster(files, source, output, layout, wanted, save_map, scheduler)
-    table, result, notes, status = outcome
-    text = "\n".join([str(table), str(result), files.wrote(), *notes])
+        table, result, lines, status = _reduce_on_cluster(job, scheduler, force)
+    text = "\n".join([str(table), str(result), *lines])
     terminal.show(text, as_json, result, input=about(table), output=str(output))
     raise Exit(status)
 
 
-def _reduce_here(
-    files: Files,
-    source: Path,
-    output: Path,
-    layout: options.Layout,
-    wanted: dict[str, Any],
-    save_map: Path | None,
-    report: Path | None,
-) -> _Outcome:
+def _reduce_here(job: _Job, report: Path | None, force: bool) -> _Outcome:
     from lowdim.formats import writing
 
+    source, output, save_map, layout, wanted = job
+    files = Files([source], [output, save_map, report], force)
     kind, status = writing.kind_of(output), 0
     if report is not None:
         importlib.import_module("lowdim.report")  # a missing extra is found before the work
@@ -83,24 +88,18 @@ def _reduce_here(
             result.projection.save(opened[save_map])
         if report is not None:
             result.report(source.name, table.ids).save(opened[report])
-    return table, result, notes, status
+    return _Outcome(table, result, [files.wrote(), *notes], status)
 
 
-def _reduce_on_cluster(
-    files: Files,
-    source: Path,
-    output: Path,
-    layout: options.Layout,
-    wanted: dict[str, Any],
-    save_map: Path | None,
-    scheduler: str,
-) -> _Outcome:
+def _reduce_on_cluster(job: _Job, scheduler: str, force: bool) -> _Outcome:
     from lowdim.formats.errors import library
     from lowdim.formats.reading import checked_options
 
     library("distributed", "dask")
     from lowdim.formats import cluster
 
+    source, output, save_map, layout, wanted = job
+    files = Files([source], [save_map], force, folder=output)
     rows = cluster.open_rows(source, output, checked_options(**layout))
     with (
         files.writing() as opened,
@@ -112,4 +111,4 @@ def _reduce_on_cluster(
         if save_map is not None:
             result.projection.save(opened[save_map])
         files.check(output)  # another program may have made it since
-    return rows.table, result, [], 0
+    return _Outcome(rows.table, result, [files.wrote()])

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from lowdim.formats import arrow, layout
+from lowdim.formats.cells import TRUTHS, records, single_spaced
 from lowdim.formats.options import Kind, Options, assign_roles, describe, label_names, titles
 from lowdim.formats.spool import closing_later, spooled
 from lowdim.formats.table import Labels, Table
@@ -58,10 +59,10 @@ class _Parser:
             decimal_point=found.decimal,
         )
         mark = re.escape(found.decimal)
-        self._number = re.compile(rf"[-+]?(\d+{mark}?\d*|{mark}\d+)([eE][-+]?\d+)?", re.ASCII)
+        self._number = re.compile(rf"[-+]?(\d++{mark}?\d*+|{mark}\d+)([eE][-+]?\d+)?", re.ASCII)
 
     def _parse(self, text: str) -> tuple[Array, list[Any]]:
-        text = layout.single_spaced(text, self.layout.delimiter)
+        text = single_spaced(text, self.layout.delimiter)
         by_rows = self._width > _WIDE and len(self._features) > 1 and not self._truths
         return self._parse_rows(text) if by_rows else self._parse_columns(text)
 
@@ -109,9 +110,7 @@ class _Parser:
         clean = io.StringIO()
         writer = csv.writer(clean, delimiter=self.layout.delimiter)
         needed = self._width - len(self._empty)
-        for line, cells in layout.records(
-            piece.text, self.layout.delimiter, piece.first_line, True
-        ):
+        for line, cells in records(piece.text, self.layout.delimiter, piece.first_line, True):
             if len(cells) < needed or any(cells[needed:]):
                 raise ValueError(
                     f"line {line:,} has {len(cells):,} cells, but the table has {needed:,} columns"
@@ -122,7 +121,7 @@ class _Parser:
         return clean.getvalue()
 
     def _checked(self, cell: str, line: int, at: int) -> str:
-        if at in self._truths and cell.lower() in (*layout.TRUTHS, "0", "1"):
+        if at in self._truths and cell.lower() in (*TRUTHS, "0", "1"):
             return cell.lower()
         is_number = at not in self._truths and self._number.fullmatch(cell)
         if is_number and math.isfinite(float(cell.replace(",", "."))):

@@ -35,7 +35,9 @@ def files_in(path: Path) -> list[Path]:
     parts = [
         file
         for file in path.rglob("*")
-        if file.suffix in SUFFIXES and file.is_file() and file.name[0] not in "._"
+        if file.suffix in SUFFIXES
+        and file.is_file()
+        and not any(name[0] in "._" for name in file.relative_to(path).parts)
     ]
     if not parts:
         raise ValueError("it is a folder with no Parquet files, and is no Zarr store")

@@ -65,7 +65,7 @@ class Source(abc.ABC):
 def as_source(data: Any) -> Source | None:
     if isinstance(data, Source):
         return data
-    if not hasattr(type(data), "__dask_graph__"):
+    if not type(data).__module__.startswith("dask."):
         return None
     from lowdim.inputs.chunked import Chunked
 

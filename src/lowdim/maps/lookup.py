@@ -47,10 +47,6 @@ TERNARY = Alphabet(
 )
 
 
-def beats_blas() -> bool:
-    return jit.matches_blas_vectors()
-
-
 def _codes(spec: Spec, alphabet: Alphabet, outputs: slice, columns: slice) -> Array:
     def draw() -> Array:
         width = lookup.TABLES * alphabet.group

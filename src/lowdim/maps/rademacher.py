@@ -55,10 +55,11 @@ class Rademacher(Family):
 
     def apply_dense(self, spec: Spec, x: Array, offset: int, out: Array, workers: Workers) -> None:
         import lowdim.maps.lookup as lookup
+        from lowdim.kernels.cpu.jit import matches_blas_vectors
 
         if spec.k <= _NARROW_K:
             _apply_narrow(spec, x, offset, out, workers)
-        elif lookup.beats_blas():
+        elif matches_blas_vectors():
             lookup.apply_dense(spec, lookup.SIGNS, x, offset, out, workers)
         else:
             super().apply_dense(spec, x, offset, out, workers)
