@@ -223,6 +223,13 @@ MARKET = b"%%MatrixMarket matrix coordinate real general\n"
         ("a.mtx", text(MARKET + b"99999999999 5 1\n1 1 1\n"), "of memory"),
         ("a.mtx", text(MARKET + b"5 5 999999999999\n1 1 1\n"), "cut short"),
         ("a.mtx", text(MARKET + b"%\n5 5 2\n1 1 1\n9 1 1\n"), "line 5"),
+        ("a.mtx", text(MARKET + b"5 5 2\n1 1 1\n2 1 0,5\n"), "line 4 has ','"),
+        (
+            "a.mtx",
+            text(MARKET.replace(b"real", b"integer") + b"5 5 1\n1 1 2.7\n"),
+            "line 3 has '.'",
+        ),
+        ("a.mtx", text(MARKET.replace(b"real", b"pattern") + b"5 5 1\n1 1 7\n"), "more than the 2"),
         ("a.fvecs", text(struct.pack("<if", 2**31 - 1, 1)), "cut short"),
         ("a.fvecs", text(struct.pack("<ifif", 1, 1, 2, 1)), "row 1"),
         ("a.safetensors", text(struct.pack("<Q", 2**60) + b"{}"), "header"),

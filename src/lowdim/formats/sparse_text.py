@@ -34,6 +34,18 @@ def _parse_market(header: str, body: str, line: int) -> Any:
     """Parse `body`, which starts at this `line` of the file, under a header of two lines."""
     from scipy.io import mmread
 
+    # SciPy stops at the first character that it does not expect, and would read 0,5 as 0.
+    kind = header.lower().split()
+    stray = r"[^0-9\s+-]" if "integer" in kind else r"[^0-9\s.eE+-]"
+    if found := re.search(stray, body):
+        line += body.count("\n", 0, found.start())
+        raise ValueError(f"line {line:,} has {found[0]!r}, which its header does not allow")
+    first, _, _ = body.lstrip().partition("\n")
+    expected = 2 * ("coordinate" in kind) + ("pattern" not in kind) + ("complex" in kind)
+    if len(first.split()) > expected:
+        raise ValueError(
+            f"line {line:,} has more than the {expected} numbers that its header allows"
+        )
     try:
         return mmread(io.BytesIO(f"{header}\n{body.rstrip()}\n".encode()), spmatrix=False)
     except ValueError as error:
