@@ -11,6 +11,7 @@ SUITES = (
     "tasks",
     "files",
     "interfaces",
+    "untuned",
     "tensors",
     "sweep",
 )

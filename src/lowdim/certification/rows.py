@@ -22,7 +22,7 @@ from lowdim.inputs.points import (
     require_finite,
     working_dtype,
 )
-from lowdim.inputs.sources import Indexable, Stored, blocks_of, is_sparse, row_bytes
+from lowdim.inputs.sources import Indexable, Stored, blocks_of, height, is_sparse, row_bytes
 from lowdim.inputs.sparse import by_column, product_work, squeeze_columns
 from lowdim.kernels.cpu import distances
 from lowdim.runtime.blocks import blocks, length, row_blocks
@@ -162,11 +162,17 @@ class DenseRows(Rows):
         gram = np.zeros((length(first), length(second)))
         lengths = np.zeros(length(first)), np.zeros(length(second))
 
-        def centred(rows: slice, columns: slice, totals: Array) -> Array:
+        def held(rows: slice) -> tuple[DenseRows, slice]:
+            """Map a tile of a file once, if it fits in a block; reading it by chunks is slow."""
+            if self.is_stored and length(rows) <= height(self.row_bytes):
+                return self.part(rows), slice(0, length(rows))
+            return self, rows
+
+        def centred(owner: DenseRows, rows: slice, columns: slice, totals: Array) -> Array:
             source, left = (
-                (self._points[rows], columns.start)
-                if self._in_place
-                else (self.take(rows, columns), 0)
+                (owner._points[rows], columns.start)
+                if owner._in_place
+                else (owner.take(rows, columns), 0)
             )
             block = np.empty((length(rows), length(columns)), dtype)
             scales, centre = np.full(len(block), 2.0**-shift), self._centre[columns] * 2.0**-shift
@@ -174,9 +180,10 @@ class DenseRows(Rows):
             distances.add_squared_lengths(block, totals)
             return block
 
+        tiles = held(first), held(second)
         for columns in blocks(d, CHUNK):
-            a = centred(first, columns, lengths[0])
-            b = a if first == second else centred(second, columns, lengths[1])
+            a = centred(*tiles[0], columns, lengths[0])
+            b = a if first == second else centred(*tiles[1], columns, lengths[1])
             gram += a @ b.T
         # Lengths and the chunks' sum round in float64, which counts only if products do too.
         terms = min(d, CHUNK) if dtype == FLOAT32 else 2 * (min(d, CHUNK) + d // CHUNK)
