@@ -2,6 +2,8 @@
 
 import argparse
 import importlib
+import subprocess
+import sys
 
 SUITES = (
     "core",
@@ -23,9 +25,11 @@ def main():
     chosen = parser.parse_args().suites or SUITES
     if unknown := set(chosen) - set(SUITES):
         parser.error(f"no such suite: {', '.join(unknown)}")
-    for name in chosen:
-        print(f"\n## {name}\n")
-        importlib.import_module(f"benchmarks.{name}").run()
+    if len(chosen) == 1:
+        print(f"\n## {chosen[0]}\n")
+        return importlib.import_module(f"benchmarks.{chosen[0]}").run()
+    for name in chosen:  # what one suite loads can change the threads of another's peers
+        subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
 
 
 if __name__ == "__main__":  # a cluster's workers import this module

@@ -1,5 +1,8 @@
 """What the estimator, Dask and the sketch cost above the direct call."""
 
+import contextlib
+import functools
+
 import dask.array as da
 import distributed
 import numpy as np
@@ -37,16 +40,17 @@ def threaded(X, family, chunks, target):
 
 def workers():
     lazy = da.random.default_rng(0).random((62_500, 8000), np.float32, chunks=(3907, -1))
-    p, times = lowdim.Projection(8000, 2048), []
-    for count in (2, 1):
-        options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-        with (
-            distributed.LocalCluster(n_workers=count, **options) as cluster,
-            distributed.Client(cluster),
-        ):
-            distributed.wait(held := lazy.persist())
-            require_close(p.apply(held)[:9].compute(), p.apply(held[:9].compute()))
-            times += race(lambda: p.apply(held).sum().compute(), rounds=4, patience=30)
+    p, contenders = lowdim.Projection(8000, 2048), []
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with contextlib.ExitStack() as stack:
+        for count in (2, 1):
+            cluster = stack.enter_context(distributed.LocalCluster(n_workers=count, **options))
+            client = stack.enter_context(distributed.Client(cluster, set_as_default=False))
+            held = client.persist(lazy)
+            first, images = client.gather(client.compute([held[:9], p.apply(held)[:9]]))
+            require_close(images, p.apply(first))
+            contenders.append(functools.partial(p.apply(held).sum().compute, scheduler=client))
+        times = race(*contenders, patience=30)
     report("two single-threaded workers, 2 GB to 2,048", "one", *times, 1.7)
 
 

@@ -1,15 +1,15 @@
 """Nearest neighbours and k-means, end to end: projecting, tuning and building are all timed."""
 
 import time
+from functools import partial
 
-import faiss
 import numpy as np
 from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.neighbors import NearestNeighbors
 
 import lowdim
-from benchmarks import datasets
+from benchmarks import datasets, faiss_peer
 from benchmarks.harness import duration, header, line, race, report, uncached
 
 COUNT = 10
@@ -19,9 +19,9 @@ def brute_force(X, Q):
     return NearestNeighbors(n_neighbors=COUNT, algorithm="brute").fit(X).kneighbors(Q)
 
 
-def with_faiss(index, X, Q):
-    index.add(X)
-    return index.search(X, COUNT + 1)[1][:, 1:] if Q is None else index.search(Q, COUNT)[1]
+def flat_search(X, Q):
+    faiss_peer.call(faiss_peer.hold, X, Q)
+    return lambda: faiss_peer.call(faiss_peer.flat_search, COUNT)
 
 
 def recall_meter(X, Q):
@@ -45,7 +45,7 @@ def neighbours(work, X, Q, target, beside_faster):
     work += f", recall {recall(ours()[1]):.4f}"
     peers = {"scikit-learn": lambda: brute_force(X, Q)}
     if not sparse.issparse(X):
-        peers["FAISS flat"] = lambda: with_faiss(faiss.IndexFlatL2(X.shape[1]), X, Q)
+        peers["FAISS flat"] = flat_search(X, Q)
     mine, *theirs = race(ours, *peers.values(), patience=12)
     for name, taken in zip(peers, theirs, strict=True):
         report(work, name, mine, taken, target if beside_faster or name == "scikit-learn" else None)
@@ -60,32 +60,31 @@ def timed(function):
 
 def beside_graph(name, X, Q, recall):
     """Each one's time to build and to answer, at the least efSearch that has recall 0.99."""
-    graph, index = faiss.IndexHNSWFlat(X.shape[1], 32), lowdim.NeighborIndex(X)
-    builds = timed(index.tune)[0], timed(lambda: graph.add(X))[0]
-    for graph.hnsw.efSearch in (16, 24, 32, 48, 64, 96, 128, 256, 512):
-        found = recall(graph.search(Q, COUNT)[1])
-        if found >= 0.99:
+    index, search = (
+        lowdim.NeighborIndex(X),
+        partial(faiss_peer.call, faiss_peer.graph_search, COUNT),
+    )
+    faiss_peer.call(faiss_peer.hold, X, Q)
+    builds = timed(index.tune)[0], timed(lambda: faiss_peer.call(faiss_peer.build_graph))[0]
+    for breadth in (16, 24, 32, 48, 64, 96, 128, 256, 512):
+        if (found := recall(search(breadth))) >= 0.99:
             break
-    each = np.array(race(lambda: index.query(Q, COUNT), lambda: graph.search(Q, COUNT))) / len(Q)
+    each = np.array(race(lambda: index.query(Q, COUNT), lambda: search(breadth))) / len(Q)
     even = f"{(builds[1] - builds[0]) / (each[0] - each[1]):,.0f}" if each[1] < each[0] else "never"
     costs = (
         f"{duration(once)} + {duration(more)}" for once, more in zip(builds, each, strict=True)
     )
-    line(name, *costs, f"{found:.4f} at efSearch {graph.hnsw.efSearch}", even)
+    line(name, *costs, f"{found:.4f} at efSearch {breadth}", even)
 
 
 def clusters(work, X, count, targets):
-    def with_faiss_kmeans(seed):
-        model = faiss.Kmeans(X.shape[1], count, seed=seed)
-        model.train(X)
-        return model.index.search(X, 1)[0].sum(dtype=np.float64)
-
     contenders = {
         "lowdim": lambda seed: uncached(lambda: lowdim.kmeans(X, count, seed=seed))().inertia,
         "scikit-learn": lambda seed: KMeans(count, random_state=seed).fit(X).inertia_,
     }
     if not sparse.issparse(X):
-        contenders["FAISS"] = with_faiss_kmeans
+        faiss_peer.call(faiss_peer.hold, X)
+        contenders["FAISS"] = partial(faiss_peer.call, faiss_peer.inertia, count)
     lowdim.kmeans(X, count, seed=9)
     runs = [
         [time.sleep(0.15) or timed(lambda: each(seed)) for each in contenders.values()]  # noqa: B023

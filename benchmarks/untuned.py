@@ -7,7 +7,6 @@ import tempfile
 from pathlib import Path
 
 import dask.array as da
-import faiss
 import numpy as np
 import pandas as pd
 import torch
@@ -18,7 +17,7 @@ from sklearn.random_projection import GaussianRandomProjection
 
 import lowdim
 from benchmarks.harness import duration, header, line, race, require_product, uncached
-from benchmarks.tasks import COUNT, recall_meter, with_faiss
+from benchmarks.tasks import COUNT, flat_search, recall_meter
 
 QUICK = {"rounds": 3, "patience": 2}
 
@@ -46,7 +45,7 @@ def beside_peers(name, X):
     searches = [
         lambda: lowdim.NeighborIndex(X).query(Q, COUNT)[1],
         lambda: NearestNeighbors(n_neighbors=COUNT, n_jobs=-1).fit(X).kneighbors(Q),
-        *[lambda: with_faiss(faiss.IndexFlatL2(X.shape[1]), X, Q)] * dense,
+        *([flat_search(X, Q)] if dense else []),
     ]
     recall = recall_meter(X, Q)(searches[0]())
     mine, *theirs = race(*searches, **QUICK)

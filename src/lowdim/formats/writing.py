@@ -219,14 +219,14 @@ def write(file: IO[bytes], path: Path, table: Table) -> list[str]:
 
 
 def write_arrays(
-    file: IO[bytes], path: Path, arrays: dict[str, Array], table: Callable[[], Table]
+    file: IO[bytes], path: Path, arrays: dict[str, Any], table: Callable[[], Table]
 ) -> None:
     """Write named arrays, only the first in a .npy, or the same results as a table."""
     kind = kind_of(path)
     if kind == "npy":
         np.save(file, next(iter(arrays.values())))
     elif kind == "npz":
-        np.savez(file, allow_pickle=False, **arrays)
+        np.savez(file, **arrays)
     elif kind == "hdf5":
         with _hdf5_file(file) as container:
             container.update(arrays)

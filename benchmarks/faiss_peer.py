@@ -1,0 +1,53 @@
+"""FAISS, in a process of its own.
+
+Its wheel shares an OpenMP runtime with scikit-learn's. Once it is loaded, scikit-learn's search and
+k-means run on one core, which would flatter us.
+"""
+
+import functools
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+
+import numpy as np
+
+_held = {}
+
+
+@functools.cache
+def _worker():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def call(function, *arguments):
+    """Run one of the functions below in that process."""
+    return _worker().submit(function, *arguments).result()
+
+
+def hold(X, Q=None):
+    """Hand the data over once, so that copying it is not timed."""
+    import faiss
+
+    _held.update(faiss=faiss, X=X, Q=Q)
+
+
+def flat_search(count):
+    X, Q = _held["X"], _held["Q"]
+    index = _held["faiss"].IndexFlatL2(X.shape[1])
+    index.add(X)
+    return index.search(X, count + 1)[1][:, 1:] if Q is None else index.search(Q, count)[1]
+
+
+def build_graph():
+    _held["graph"] = _held["faiss"].IndexHNSWFlat(_held["X"].shape[1], 32)
+    _held["graph"].add(_held["X"])
+
+
+def graph_search(count, breadth):
+    _held["graph"].hnsw.efSearch = breadth
+    return _held["graph"].search(_held["Q"], count)[1]
+
+
+def inertia(count, seed):
+    model = _held["faiss"].Kmeans(_held["X"].shape[1], count, seed=seed)
+    model.train(_held["X"])
+    return model.index.search(_held["X"], 1)[0].sum(dtype=np.float64)
