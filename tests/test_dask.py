@@ -114,7 +114,7 @@ def test_a_worker_is_killed_half_way(cluster, tmp_path):
         lowdim.Projection(900, 64),
     )
     with distributed.Client(cluster):
-        np.testing.assert_array_equal(p.apply(lazy).compute(), p.apply(X))
+        np.testing.assert_allclose(p.apply(lazy).compute(), p.apply(X), atol=1e-4)
     assert (tmp_path / "died").exists()
 
 

@@ -16,6 +16,7 @@ from oracles import worst_distortion
 from scipy import sparse
 
 import lowdim
+from lowdim.kernels.cpu.jit import matches_blas_vectors
 
 COMMAND = [sys.executable, "-m", "lowdim"]
 
@@ -26,7 +27,8 @@ COMMAND = [sys.executable, "-m", "lowdim"]
 def test_a_streamed_file_agrees_with_memory(run, name, load, family):
     expected = lowdim.reduce(load(name), eps=0.4, family=family)
     result = json.loads(run(f"reduce {name} -o out.npy --eps 0.4 --family {family} --json")[1])
-    np.testing.assert_allclose(np.load("out.npy"), expected.points, atol=2e-5 * (family != "auto"))
+    same_bits = family == "auto" and matches_blas_vectors()  # otherwise BLAS does the product
+    np.testing.assert_allclose(np.load("out.npy"), expected.points, atol=0 if same_bits else 2e-5)
     assert result["certificate"]["exact"]
     assert result["certificate"]["distortion"] == pytest.approx(
         expected.certificate.distortion, 1e-4

@@ -11,6 +11,7 @@ from oracles import assert_product, worst_distortion
 
 import lowdim
 from lowdim import Projection
+from lowdim.kernels.cpu.jit import matches_blas_vectors
 from lowdim.maps import devices
 from lowdim.maps.families import BOUNDS
 from lowdim.maps.product import Product
@@ -67,6 +68,7 @@ def test_autocast_and_tf32_do_not_coarsen_the_map(device):
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.skipif(not matches_blas_vectors(), reason="BLAS's tiles are as large as this input")
 def test_cpu_tensors_are_not_copied(dtype):
     p, x = Projection(10**6, 64), torch.ones(16, 10**6, dtype=dtype)
     p.apply(x[:, :10], offset=0)  # compile first
