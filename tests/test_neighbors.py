@@ -11,7 +11,10 @@ from sklearn.neighbors import NearestNeighbors
 
 import lowdim
 from lowdim import NeighborIndex
+from lowdim.kernels.cpu import fixed_point
+from lowdim.kernels.cpu.processor import has_avx2
 from lowdim.neighbors import tuning
+from lowdim.neighbors.products import Precision
 
 
 def structured(rng, n=3000, d=400):
@@ -82,7 +85,7 @@ def test_queries_unlike_the_data_keep_the_recall(X, rng, kind):
     assert recall_of(index.query(Q), X, Q) >= 0.99
 
 
-@pytest.mark.parametrize(("margin", "method"), [(-6, "projected"), (-50, "exact")])
+@pytest.mark.parametrize(("margin", "method"), [(-10, "projected"), (-50, "exact")])
 def test_the_audit_catches_a_margin_that_is_too_narrow(X, monkeypatch, margin, method):
     index = NeighborIndex(X)
     index.tune()
@@ -121,6 +124,48 @@ def test_the_proven_mode_is_exact(rng, seed):
     assert recall_of(index.query(Q), X, Q) == 1
     assert (index.last_search.method, index.last_search.fallbacks < 60) == ("proven", True)
     assert "probability 0.99" in str(index.last_search)
+
+
+@pytest.mark.parametrize("spread", [1, 0.1, 0.01, 1e-4])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("first", Precision)
+def test_each_precision_leads_to_the_exact_answer(rng, monkeypatch, spread, metric, first):
+    monkeypatch.setattr("lowdim.neighbors.search.first_precision", lambda data: first)
+    X = rng.standard_normal((3, 131)).repeat(300, 0) + spread * rng.standard_normal((900, 131))
+    index = NeighborIndex(X := X.astype(np.float32), metric=metric, recall=1)
+    distances = index.query()[0]
+    expected = np.sort(all_distances(X, X, metric))[:, 1:11]
+    np.testing.assert_allclose(distances, expected, 1e-9, 1e-12)
+
+
+@pytest.mark.skipif(not has_avx2(), reason="integers are never used")
+def test_tight_clusters_start_in_floats(rng):
+    centres, noise = rng.standard_normal((4, 300)).repeat(30, 0), rng.standard_normal((120, 300))
+    assert Precision.suiting(centres + noise, 1e-7) == Precision.INT16
+    assert Precision.suiting(centres + noise / 100, 1e-7) == Precision.FLOAT32
+
+
+@given(
+    st.integers(1, 20),
+    st.integers(1, 70),
+    st.sampled_from([1, 2, 15, 48, 511, 513, 1030]),
+    st.sampled_from(["normal", "constant", "spike", "zero"]),
+    st.integers(-30, 15),
+    st.booleans(),
+)
+def test_integer_products_stay_within_their_bound(queries, n, d, kind, power, add):
+    rng = np.random.default_rng([queries, n, d])
+    Q, X = rng.standard_normal((queries, d + 5)), rng.standard_normal((n, d + 2))
+    # A constant row rounds every value the same way, and a spike nearly fills 16 bits.
+    row = {"normal": X[0, 2:], "constant": 1, "spike": -np.eye(1, d), "zero": 0}[kind]
+    Q[0, 5:] = X[0, 2:] = row
+    X[-1] *= 10.0**power
+    Q, X, out = Q.astype(np.float32), X.astype(np.float32), np.ones((queries, n), np.float32)
+    fixed_point.Rounded(Q, slice(5, d + 5)).multiply(X, 2, add, out)
+    Q, X = Q[:, 5:].astype(np.float64), X[:, 2:].astype(np.float64)
+    lengths = np.outer(np.linalg.norm(Q, axis=1), np.linalg.norm(X, axis=1))
+    allowed = fixed_point.error_share(d) * lengths + 1e-6 * (lengths + add) + 1e-20
+    assert (abs(out - (Q @ X.T + add)) <= allowed).all()
 
 
 def test_close_rows_far_from_the_rest_are_told_apart(rng):

@@ -146,7 +146,7 @@ def test_appending_features_or_outputs_keeps_the_rest(family):
 @pytest.mark.parametrize("store", [np.asarray, np.asfortranarray, sparse.csr_array])
 @pytest.mark.parametrize("k", [20, 700])
 def test_bits_do_not_depend_on_threads_or_row_blocks(family, dtype, store, k, rng, monkeypatch):
-    monkeypatch.setattr("lowdim.kernels.cpu.jit.matches_blas_vectors", lambda: True)
+    monkeypatch.setattr("lowdim.kernels.cpu.processor.matches_blas_vectors", lambda: True)
     monkeypatch.setattr("lowdim.maps.achlioptas._LEAST_LOOKUP_K", 1)
     X = rng.standard_normal((90, 5000)).astype(dtype)
     X[rng.random(X.shape) > np.geomspace(0.001, 1, 90)[:, None]] = 0
@@ -160,7 +160,7 @@ def test_bits_do_not_depend_on_threads_or_row_blocks(family, dtype, store, k, rn
 
 
 def test_blas_serves_where_kernels_lack_vectors(rng, monkeypatch):
-    monkeypatch.setattr("lowdim.kernels.cpu.jit.matches_blas_vectors", lambda: False)
+    monkeypatch.setattr("lowdim.kernels.cpu.processor.matches_blas_vectors", lambda: False)
     p, X = Projection(300, 200), rng.standard_normal((20, 300))
     assert_product(p.apply(X), X, p.matrix())
 

@@ -16,7 +16,7 @@ from oracles import worst_distortion
 from scipy import sparse
 
 import lowdim
-from lowdim.kernels.cpu.jit import matches_blas_vectors
+from lowdim.kernels.cpu.processor import matches_blas_vectors
 
 COMMAND = [sys.executable, "-m", "lowdim"]
 

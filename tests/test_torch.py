@@ -11,7 +11,7 @@ from oracles import assert_product, worst_distortion
 
 import lowdim
 from lowdim import Projection
-from lowdim.kernels.cpu.jit import matches_blas_vectors
+from lowdim.kernels.cpu.processor import matches_blas_vectors
 from lowdim.maps import devices
 from lowdim.maps.families import BOUNDS
 from lowdim.maps.product import Product

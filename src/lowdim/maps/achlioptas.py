@@ -27,7 +27,7 @@ class Achlioptas(Family):
 
     def apply_dense(self, spec: Spec, x: Array, offset: int, out: Array, workers: Workers) -> None:
         import lowdim.maps.lookup as lookup
-        from lowdim.kernels.cpu.jit import matches_blas_vectors
+        from lowdim.kernels.cpu.processor import matches_blas_vectors
 
         if spec.k >= _LEAST_LOOKUP_K and matches_blas_vectors():
             lookup.apply_dense(spec, lookup.TERNARY, x, offset, out, workers)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowdim.inputs.points import FLOAT32, Array
-from lowdim.kernels.cpu import jit, lookup, panels, philox, signs, ternary
+from lowdim.kernels.cpu import jit, lookup, panels, philox, processor, signs, ternary
 from lowdim.maps import cache, streams
 from lowdim.maps.pieces import panel_blocks, readable
 from lowdim.maps.spec import Spec
@@ -72,7 +72,7 @@ def apply_dense(
     spec: Spec, alphabet: Alphabet, x: Array, offset: int, out: Array, workers: Workers
 ) -> None:
     (n, d), dtype, scale = x.shape, out.dtype, spec.scale * alphabet.size
-    singly = n <= FEW_ROWS and dtype == FLOAT32 and alphabet is SIGNS and jit.has_avx2()
+    singly = n <= FEW_ROWS and dtype == FLOAT32 and alphabet is SIGNS and processor.has_avx2()
     if singly and d <= SLAB and spec.k <= MOST_OUTPUTS and not workers.watched:
         # One short call, where cutting the work up would take as long as doing it.
         codes = _codes(spec, alphabet, slice(0, spec.k), slice(offset, offset + d))

@@ -55,7 +55,7 @@ class Rademacher(Family):
 
     def apply_dense(self, spec: Spec, x: Array, offset: int, out: Array, workers: Workers) -> None:
         import lowdim.maps.lookup as lookup
-        from lowdim.kernels.cpu.jit import matches_blas_vectors
+        from lowdim.kernels.cpu.processor import matches_blas_vectors
 
         if spec.k <= _NARROW_K:
             _apply_narrow(spec, x, offset, out, workers)

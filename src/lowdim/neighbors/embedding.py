@@ -14,8 +14,9 @@ from lowdim.fitting.features import principal_directions
 from lowdim.inputs.points import FLOAT32, Array, Points
 from lowdim.maps.product import Product
 from lowdim.maps.projection import Projection
+from lowdim.neighbors.products import Precision
 from lowdim.neighbors.scaled import Scaled, squared_lengths
-from lowdim.neighbors.spaces import Probe, Space, allowing_rounding
+from lowdim.neighbors.spaces import Probe, Space, allowing_rounding, measuring_seconds, spaced_rows
 from lowdim.planning.plan import Plan
 from lowdim.runtime.blocks import blocks, round_up
 from lowdim.runtime.memory import allocate
@@ -140,10 +141,15 @@ class SmallSpace(Space):
     def __init__(self, data: Scaled, embedding: Embedding, workers: Workers) -> None:
         self.embedding = embedding
         self._coordinates, self._lengths = embedding.embed_all(data, workers)
-        super().__init__(data, self._shortened(self._lengths), FLOAT32, embedding.k)
+        sample = np.ascontiguousarray(self._coordinates[spaced_rows(data.n)])
+        self.precision = Precision.suiting(sample, measuring_seconds(data))
+        lengths = self._shortened(self._lengths, self._coordinates)
+        super().__init__(data, lengths, self.precision, embedding.k)
 
-    def _shortened(self, lengths: Array) -> Array:
-        return allowing_rounding(lengths, self.embedding.k + _PROJECTING_TERMS, FLOAT32)
+    def _shortened(self, lengths: Array, coordinates: Array) -> Array:
+        k = self.embedding.k
+        lost = self.precision.integer_error(k) * squared_lengths(coordinates)
+        return allowing_rounding(lengths, k + _PROJECTING_TERMS, FLOAT32) - lost
 
     def with_margin(self, margin: float) -> "SmallSpace":
         widened: Any = copy.copy(self)
@@ -157,8 +163,9 @@ class SmallSpace(Space):
         else:
             coordinates, lengths = self._coordinates[own], self._lengths[own]
         block = self.embedding.as_queries(coordinates)
+        multiplier = self.precision.multiplier(block, slice(0, self.embedding.k))
 
         def multiply(rows: slice, out: Array) -> None:
-            np.matmul(block, self._coordinates[rows].T, out=out)
+            multiplier(self._coordinates[rows], 0, False, out)
 
-        return Probe(self._shortened(lengths), multiply)
+        return Probe(self._shortened(lengths, block), multiply)

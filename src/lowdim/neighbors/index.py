@@ -9,10 +9,10 @@ from lowdim.inputs.points import Array, Points, as_points
 from lowdim.maps.tiles import BLAS_SECONDS
 from lowdim.neighbors import storage, tree, tuning
 from lowdim.neighbors.embedding import ProvenEmbedding, SmallSpace, SplitEmbedding
+from lowdim.neighbors.products import scanning_seconds
 from lowdim.neighbors.report import Search
 from lowdim.neighbors.scaled import METRICS, Scaled, in_row_order
 from lowdim.neighbors.search import Found, Queries, Searcher
-from lowdim.neighbors.spaces import PAIR_WORK
 from lowdim.planning.solve import plan
 from lowdim.runtime.files import PathLike
 from lowdim.runtime.threads import Progress, Workers
@@ -210,7 +210,7 @@ class NeighborIndex:
         if small is None or total > self._expected:
             covered = max(total, data.n)
             planned = plan(data.n, data.d, self.eps, self.delta, queries=covered)
-            scanning = data.n * (planned.k + PAIR_WORK) * BLAS_SECONDS
+            scanning = data.n * scanning_seconds(planned.k)
             building = (data.n + volume) * data.points.size / data.n * planned.k * BLAS_SECONDS / 2
             if building + volume * scanning > volume * self._exact_seconds(volume, workers):
                 return None

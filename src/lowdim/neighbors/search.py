@@ -1,5 +1,6 @@
 """Filter and refine: measure rows in the order of their bounds, until none left could be nearer."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -9,8 +10,9 @@ import numpy as np
 
 from lowdim.inputs.points import FLOAT32, FLOAT64, Array
 from lowdim.kernels.cpu import shortlists
+from lowdim.neighbors.products import Precision
 from lowdim.neighbors.scaled import Scaled, squared_distances
-from lowdim.neighbors.spaces import TILE, Space, exact_space, measuring_seconds
+from lowdim.neighbors.spaces import TILE, Space, exact_space, first_precision, measuring_seconds
 from lowdim.runtime.blocks import blocks, ceil_div, length, round_up
 from lowdim.runtime.memory import require_memory
 from lowdim.runtime.threads import Task, Workers, serial_blas
@@ -79,7 +81,7 @@ class _Block:
             lengths, multiply = space.probe(self._queries, self._own)
         lengths += self._queries.extras
         if space.dtype == FLOAT32:
-            self._pass_on(~(lengths < _LONGEST_IN_FLOAT32))
+            self._pass_on(~(np.abs(lengths) < _LONGEST_IN_FLOAT32))
         for tile in _tiles(shard, widest):
             if found.passed_on.all():
                 yield (shard.stop - tile.start) * size
@@ -147,27 +149,37 @@ def _search(space: Space, queries: Queries, count: int, budget: float, workers: 
 
 
 class Searcher:
-    """Searches in ever more faithful spaces: a small one if given, then float32, then float64.
+    """Searches in ever more faithful spaces: a small one if given, then each precision in turn.
 
     A query moves on when measuring its shortlist would take longer than the next space.
     """
 
     def __init__(self, data: Scaled) -> None:
         self.data = data
-        self._exact: dict[object, Space] = {}
+        self._exact: dict[Precision, Space] = {}
+
+    @functools.cached_property
+    def _first(self) -> Precision:
+        return first_precision(self.data)
 
     def exact(self, queries: int, workers: Workers, after: Space | None = None) -> Space:
-        too_few_to_convert = queries < _FEW_QUERIES and self.data.points.dtype == FLOAT64
-        dtype = FLOAT64 if too_few_to_convert or after in self._exact.values() else FLOAT32
-        if dtype not in self._exact:
-            self._exact[dtype] = exact_space(self.data, dtype, workers)
-        return self._exact[dtype]
+        if queries < _FEW_QUERIES and self.data.points.dtype == FLOAT64:
+            precision = Precision.FLOAT64  # too few to repay converting the rows
+        elif after is not None and after in self._exact.values():
+            precision = Precision(after.precision + 1)
+        elif min(queries, self.data.n // 4) < _FEW_QUERIES:
+            precision = Precision.FLOAT32
+        else:
+            precision = self._first
+        if precision not in self._exact:
+            self._exact[precision] = exact_space(self.data, precision, workers)
+        return self._exact[precision]
 
     def find(
         self, queries: Queries, count: int, workers: Workers, space: Space | None = None
     ) -> Found:
-        data, space = self.data, space or self.exact(len(queries.rows), workers)
-        budget = math.inf if space.dtype == FLOAT64 else 8 * count + 64 + data.n / 12
+        space = space or self.exact(len(queries.rows), workers)
+        budget = math.inf if space.dtype == FLOAT64 else 8 * count + 64 + self.data.n / 12
         found = _search(space, queries, count, budget, workers)
         left = np.flatnonzero(found.passed_on)
         if len(left):

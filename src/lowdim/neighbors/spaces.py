@@ -10,12 +10,11 @@ from lowdim.inputs.points import FLOAT32, FLOAT64, Array
 from lowdim.inputs.sparse import by_column, product_work, squeeze_columns
 from lowdim.kernels.cpu.distances import add_sparse_products
 from lowdim.kernels.cpu.shortlists import LANES
-from lowdim.maps.tiles import BLAS_SECONDS
+from lowdim.neighbors.products import Precision
 from lowdim.neighbors.scaled import MODERATE, Scaled, is_readable, squared_lengths
-from lowdim.runtime.blocks import blocks, length
+from lowdim.runtime.blocks import blocks, ceil_div, length
 from lowdim.runtime.threads import Workers
 
-PAIR_WORK = 30  # clearing and comparing a product costs as much as this many multiply-adds
 _CHUNK = 1024  # columns summed by one call of BLAS; the allowance for rounding grows with it
 TILE = 1024  # rows; tiles are multiples of it
 
@@ -44,57 +43,63 @@ class Space(abc.ABC):
 
     alignment = 1  # a run of tiles starts at a multiple of this row
 
-    def __init__(self, data: Scaled, lengths: Array, dtype: np.dtype[Any], work: float) -> None:
-        self.data, self.dtype = data, dtype
-        self.halves = np.pad(((lengths + data.extras) / 2).astype(dtype), (0, LANES))
-        self.pair_seconds = (work + PAIR_WORK) * dtype.itemsize / 4 * BLAS_SECONDS
+    def __init__(self, data: Scaled, lengths: Array, precision: Precision, work: float) -> None:
+        self.data, self.precision, self.dtype = data, precision, precision.dtype
+        self.halves = np.pad(((lengths + data.extras) / 2).astype(self.dtype), (0, LANES))
+        self.pair_seconds = precision.pair_seconds(work)
 
     @abc.abstractmethod
     def probe(self, queries: Scaled, own: Array | None) -> Probe:
         """Prepare `queries`, which are the data's rows `own` if that is given."""
 
 
+def _can_stay(data: Scaled, dtype: np.dtype[Any]) -> bool:
+    if data.is_sparse or data.points.dtype != dtype or not is_readable(data.points):
+        return False
+    scales = data.scales[data.scales > 0]
+    moderate = np.all((scales > 1 / MODERATE) & (scales < MODERATE))
+    return bool(moderate) and not data.is_far_from_origin
+
+
+def _origin(data: Scaled, dtype: np.dtype[Any]) -> Array:
+    return np.zeros(data.d) if _can_stay(data, dtype) else data.centre
+
+
 class DenseSpace(Space):
     """The rows themselves: where they lie, or else centred and converted a tile at a time."""
 
-    def __init__(self, data: Scaled, dtype: np.dtype[Any], workers: Workers) -> None:
-        self._chunks = blocks(data.d, _CHUNK)
-        self._terms = min(data.d, _CHUNK) + len(self._chunks)
-        self._in_place = self._can_stay(data, dtype)
-        self._centre = np.zeros(data.d) if self._in_place else data.centre
+    def __init__(self, data: Scaled, precision: Precision, workers: Workers) -> None:
+        self.precision, self._chunks = precision, blocks(data.d, _CHUNK)
+        self._in_place = _can_stay(data, precision.dtype)
+        self._centre = _origin(data, precision.dtype)
         lengths = data.lengths if self._in_place else data.lengths_from_centre(workers)
-        super().__init__(data, allowing_rounding(lengths, self._terms, dtype), dtype, data.d)
+        super().__init__(data, self._shortened(lengths), precision, data.d)
 
-    @staticmethod
-    def _can_stay(data: Scaled, dtype: np.dtype[Any]) -> bool:
-        if data.is_sparse or data.points.dtype != dtype or not is_readable(data.points):
-            return False
-        scales = data.scales[data.scales > 0]
-        moderate = np.all((scales > 1 / MODERATE) & (scales < MODERATE))
-        return bool(moderate) and not data.is_far_from_origin
+    def _shortened(self, lengths: Array) -> Array:
+        widest = length(self._chunks[0])
+        lengths = lengths * (1 - self.precision.integer_error(widest))
+        return allowing_rounding(lengths, widest + len(self._chunks), self.precision.dtype)
 
     def probe(self, queries: Scaled, own: Array | None) -> Probe:
         data, block, lengths = self.data, queries.points, queries.lengths
         if not (self._in_place and queries.is_plain(self.dtype)):
             block = queries.centred(self._centre, self.dtype)
             lengths = squared_lengths(block)
+        multipliers = [self.precision.multiplier(block, columns) for columns in self._chunks]
 
         def multiply(rows: slice, out: Array) -> None:
             tile = data[rows]
-            for columns in self._chunks:
-                part = (
-                    tile.points[:, columns]
+            for columns, multiplier in zip(self._chunks, multipliers, strict=True):
+                part, left = (
+                    (tile.points, columns.start)
                     if self._in_place
-                    else tile.centred(self._centre, self.dtype, columns)
+                    else (tile.centred(self._centre, self.dtype, columns), 0)
                 )
-                if columns.start == 0:
-                    np.matmul(block[:, columns], part.T, out=out)
-                else:
-                    out += block[:, columns] @ part.T
+                multiplier(part, left, columns.start > 0, out)
             if self._in_place and data.unit != 1:
                 out *= tile.scales.astype(self.dtype)
 
-        return Probe(allowing_rounding(lengths, self._terms, self.dtype), multiply)
+        return Probe(self._shortened(lengths), multiply)
 
 
 class SparseSpace(Space):
@@ -104,7 +109,7 @@ class SparseSpace(Space):
 
     def __init__(self, data: Scaled, work: float) -> None:
         self._tiles = [by_column(data.matrix[rows]) for rows in blocks(data.n, TILE)]
-        super().__init__(data, self._lengths(data), FLOAT64, work / 2)
+        super().__init__(data, self._lengths(data), Precision.FLOAT64, work / 2)
 
     @staticmethod
     def _lengths(rows: Scaled) -> Array:
@@ -122,10 +127,22 @@ class SparseSpace(Space):
         return Probe(self._lengths(queries), multiply)
 
 
-def exact_space(data: Scaled, dtype: np.dtype[Any], workers: Workers) -> Space:
+def spaced_rows(n: int) -> slice:
+    """Enough rows to tell how closely all are packed."""
+    return slice(None, None, ceil_div(n, 128))
+
+
+def first_precision(data: Scaled) -> Precision:
+    if data.is_thin:
+        return Precision.FLOAT32
+    sample = data[spaced_rows(data.n)].centred(_origin(data, FLOAT32), FLOAT32)
+    return Precision.suiting(sample, measuring_seconds(data))
+
+
+def exact_space(data: Scaled, precision: Precision, workers: Workers) -> Space:
     """The quicker space with all columns. A sparse one is in float64, whatever is asked."""
     if data.is_sparse:
         work = product_work(np.bincount(squeeze_columns(data.points)[1]), data.n)
-        if data.is_thin or work < data.d * dtype.itemsize / FLOAT32.itemsize:
+        if data.is_thin or work < data.d * precision.dtype.itemsize / FLOAT32.itemsize:
             return SparseSpace(data, work)
-    return DenseSpace(data, dtype, workers)
+    return DenseSpace(data, precision, workers)

@@ -9,9 +9,10 @@ from lowdim.inputs.points import Array
 from lowdim.maps.tiles import BLAS_SECONDS
 from lowdim.neighbors import embedding
 from lowdim.neighbors.embedding import SmallSpace, SplitEmbedding
+from lowdim.neighbors.products import scanning_seconds
 from lowdim.neighbors.scaled import Scaled
 from lowdim.neighbors.search import Queries, Searcher
-from lowdim.neighbors.spaces import PAIR_WORK, measuring_seconds
+from lowdim.neighbors.spaces import measuring_seconds
 from lowdim.runtime.threads import Workers, serial_blas
 
 MOST_SAMPLE, LEAST_SAMPLE = 128, 16  # queries that are also searched exactly
@@ -104,7 +105,7 @@ def choose(
         )
         shortlists = np.count_nonzero(widest.as_queries(q, width) @ x.T > room, axis=1)
         measured = np.minimum(shortlists * data.n / rows.n * measuring_seconds(data), exact_seconds)
-        scanning = data.n * (count + width + PAIR_WORK) * BLAS_SECONDS
+        scanning = data.n * scanning_seconds(count + width)
         embedded = data.n + (0 if sample.queries.own else volume)
         searching = volume * (scanning + 1.2 * float(measured.mean()))  # early rounds add a fifth
         return searching + embedded * embedding_seconds(data, count, width)

@@ -10,8 +10,6 @@ import functools
 import hashlib
 import inspect
 import os
-import platform
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -23,11 +21,11 @@ from numba import types
 from numba.core import config
 from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike, NDArray
 
+from lowdim.kernels.cpu.processor import description
 from lowdim.kernels.cpu.simd import LINE_BYTES
 
 # A kernel's annotations are its signature; only the arrays' dtype and rank come from the call.
@@ -50,14 +48,9 @@ if hasattr(os, "register_at_fork"):  # or a child could inherit the lock from a 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def _processor() -> tuple[str, str, str]:
-    """Return the target triple, the processor's name and its features."""
-    return cast("tuple[str, str, str]", cpu_target.target_context.codegen().magic_tuple())
-
-
 @functools.cache
 def _environment_digest() -> bytes:
-    digest = hashlib.sha256(repr((_processor(), config.BOUNDSCHECK, config.OPT)).encode())
+    digest = hashlib.sha256(repr((description(), config.BOUNDSCHECK, config.OPT)).encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     return digest.digest()
@@ -145,18 +138,3 @@ def aligned(size: int, dtype: DTypeLike) -> NDArray[Any]:
     spare = np.empty(length + LINE_BYTES, np.uint8)
     start = -spare.ctypes.data % LINE_BYTES
     return spare[start : start + length].view(dtype)
-
-
-@functools.cache
-def has_avx2() -> bool:
-    return "+avx2" in _processor()[2]
-
-
-@functools.cache
-def matches_blas_vectors() -> bool:
-    """Whether kernels get the processor's full width, as BLAS always does.
-
-    They do not when compiled for a generic x86, nor beside Apple's matrix unit.
-    """
-    x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return has_avx2() if x86 else sys.platform != "darwin"

@@ -14,7 +14,10 @@ from numba.core import cgutils, config
 from numba.core.datamodel.models import PrimitiveModel
 from numba.extending import intrinsic, overload, register_model
 
+from lowdim.kernels.cpu.processor import has_avx512
+
 LINE_BYTES = 64
+REGISTER_BYTES = 64 if has_avx512() else 32
 _INT32 = ir.IntType(32)
 
 
@@ -62,6 +65,15 @@ def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: V
     return builder.bitcast(element, context.get_value_type(kind).as_pointer())
 
 
+def _line_lanes(itemsize: int) -> int:
+    return LINE_BYTES // itemsize
+
+
+def _wide_lanes(itemsize: int) -> int:
+    """A *wide* vector has eight lanes, or sixteen where one register holds them."""
+    return max(8, REGISTER_BYTES // itemsize)
+
+
 def _loader(count_lanes: Callable[[int], int]) -> Any:
     @intrinsic
     def load(_: Any, array: Any, at: Any) -> Any:
@@ -76,9 +88,32 @@ def _loader(count_lanes: Callable[[int], int]) -> Any:
     return load
 
 
+def _counter(count_lanes: Callable[[int], int]) -> Any:
+    @intrinsic
+    def count(_: Any, array: Any) -> Any:
+        """The lanes of a vector from `array`, as a constant that LLVM can fold."""
+        lanes = count_lanes(array.dtype.bitwidth // 8)
+        return types.intp(array), lambda context, *_: context.get_constant(types.intp, lanes)
+
+    return count
+
+
 load8 = _loader(lambda itemsize: 8)
 load32 = _loader(lambda itemsize: 32)
-load_line = _loader(lambda itemsize: LINE_BYTES // itemsize)
+load_two_registers = _loader(lambda itemsize: 2 * REGISTER_BYTES // itemsize)
+load_line, line_lanes = _loader(_line_lanes), _counter(_line_lanes)
+load_wide, wide_lanes = _loader(_wide_lanes), _counter(_wide_lanes)
+
+
+@intrinsic
+def widened(_: Any, low: Any, high: Any) -> Any:
+    """A wide vector from two of eight lanes. Where it has only eight, `high` is optimised away."""
+    kind = Vector(low.dtype, _wide_lanes(low.dtype.bitwidth // 8))
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _shuffle(builder, arguments[0], arguments[1], list(range(kind.lanes)))
+
+    return kind(low, low), emit
 
 
 @intrinsic
@@ -101,13 +136,6 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
         builder.call(hint, [address, _INT32(0), _INT32(2), _INT32(1)])
 
     return types.void(array, types.intp), emit
-
-
-@intrinsic
-def line_lanes(_: Any, array: Any) -> Any:
-    """The elements in one cache line, as a constant that LLVM can fold."""
-    lanes = 8 * LINE_BYTES // array.dtype.bitwidth
-    return types.intp(array), lambda context, *_: context.get_constant(types.intp, lanes)
 
 
 @intrinsic
@@ -152,6 +180,36 @@ def multiply_add(_: Any, vector: Any, scalar: Any, addend: Any) -> Any:
         return builder.fadd(product, arguments[2], flags=["contract"])
 
     return vector(vector, vector.dtype, vector), emit
+
+
+@intrinsic
+def add_pair_products(_: Any, pairs: Any, pair: Any, sums: Any) -> Any:
+    """Read each int32 as two int16, and add to each sum its lane's inner product with `pair`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * pairs.lanes) for bits in (16, 32))
+        first, second = (
+            builder.sext(builder.bitcast(vector, halves), wide)
+            for vector in (arguments[0], _splat(builder, arguments[1], pairs.lanes))
+        )
+        products = builder.mul(first, second)
+        even, odd = (
+            _shuffle(builder, products, products, list(range(start, 2 * pairs.lanes, 2)))
+            for start in (0, 1)
+        )
+        return builder.add(arguments[2], builder.add(even, odd))
+
+    return sums(pairs, types.int32, sums), emit
+
+
+@intrinsic
+def as_float32(_: Any, vector: Any) -> Any:
+    kind = Vector(types.float32, vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sitofp(arguments[0], context.get_value_type(kind))
+
+    return kind(vector), emit
 
 
 @intrinsic
@@ -201,13 +259,14 @@ def load_transposed(_: Any, array: Any, at: Any, stride: Any) -> Any:
 
 @intrinsic
 def butterfly_lanes(_: Any, vector: Any) -> Any:
-    """The Walsh-Hadamard transform of one vector's eight lanes."""
+    """The Walsh-Hadamard transform of one vector's lanes."""
+    lanes = range(vector.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         (value,) = arguments
-        for step in (1, 2, 4):
-            signs = value.type([-1.0 if lane & step else 1.0 for lane in range(8)])
-            partners = _shuffle(builder, value, value, [lane ^ step for lane in range(8)])
+        for step in (1 << level for level in range(lanes[-1].bit_length())):
+            signs = value.type([-1.0 if lane & step else 1.0 for lane in lanes])
+            partners = _shuffle(builder, value, value, [lane ^ step for lane in lanes])
             signed = builder.fmul(value, signs, flags=["contract"])
             value = builder.fadd(signed, partners, flags=["contract"])
         return value
