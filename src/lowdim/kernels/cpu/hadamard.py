@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 
 from lowdim.kernels.cpu.jit import In, Out, StridedOut, inlined, kernel, shared
-from lowdim.kernels.cpu.simd import butterfly_lanes, load8, store
+from lowdim.kernels.cpu.simd import (
+    butterfly_lanes,
+    line_lanes,
+    load8,
+    load_wide,
+    prefetch,
+    store,
+    wide_lanes,
+    widened,
+)
 
 LEAF = 64  # values transformed in registers
 
@@ -22,8 +31,8 @@ def _four(a: Any, b: Any, c: Any, d: Any) -> tuple[Any, Any, Any, Any]:
 
 @inlined
 def _load_four(work: Out, at: int, step: int) -> tuple[Any, Any, Any, Any]:
-    a, b = load8(work, at), load8(work, at + step)
-    return _four(a, b, load8(work, at + 2 * step), load8(work, at + 3 * step))
+    a, b = load_wide(work, at), load_wide(work, at + step)
+    return _four(a, b, load_wide(work, at + 2 * step), load_wide(work, at + 3 * step))
 
 
 @inlined
@@ -34,29 +43,52 @@ def _store_eight(work: Out, at: int, step: int, low: Any, high: Any) -> None:
 
 
 @inlined
+def _store_four(work: Out, at: int, step: int, values: Any) -> None:
+    for i in range(4):
+        store(work, at + i * step, values[i])
+
+
+@inlined
 def _signed(source: In, signs: In, byte_signs: In, at: int) -> Any:
-    sign = load8(byte_signs, 8 * np.intp(signs[np.uintp(at >> 3)]))
-    return butterfly_lanes(load8(source, at) * sign)
+    first, last = np.uintp(at >> 3), np.uintp((at >> 3) + wide_lanes(source) // 16)
+    low = load8(byte_signs, 8 * np.intp(signs[first]))
+    high = load8(byte_signs, 8 * np.intp(signs[last]))
+    return butterfly_lanes(load_wide(source, at) * widened(low, high))
 
 
 @inlined
 def _signed_four(source: In, signs: In, byte_signs: In, at: int) -> tuple[Any, Any, Any, Any]:
-    a, b = _signed(source, signs, byte_signs, at), _signed(source, signs, byte_signs, at + 8)
-    c, d = _signed(source, signs, byte_signs, at + 16), _signed(source, signs, byte_signs, at + 24)
-    return _four(a, b, c, d)
+    step = wide_lanes(source)
+    a, b = _signed(source, signs, byte_signs, at), _signed(source, signs, byte_signs, at + step)
+    c = _signed(source, signs, byte_signs, at + 2 * step)
+    return _four(a, b, c, _signed(source, signs, byte_signs, at + 3 * step))
+
+
+@inlined
+def _leaf(source: In, signs: In, byte_signs: In, work: Out, at: int) -> None:
+    low = _signed_four(source, signs, byte_signs, at)
+    if wide_lanes(work) == 8:
+        _store_eight(work, at, 8, low, _signed_four(source, signs, byte_signs, at + 32))
+    else:
+        _store_four(work, at, 16, low)
+
+
+@inlined
+def _fetch_half_leaf(later: In, at: int) -> None:
+    if at < len(later):
+        for ahead in range(0, LEAF // 2, line_lanes(later)):
+            prefetch(later, at + ahead)
 
 
 @inlined
 def _last_levels(work: Out, start: int, step: int, size: int) -> None:
     """The one or two levels that are left where `size` is not 64 times a power of 8."""
     if size == 4 * step:
-        for at in range(start, start + step, 8):
-            sums = _load_four(work, at, step)
-            for i in range(4):
-                store(work, at + i * step, sums[i])
+        for at in range(start, start + step, wide_lanes(work)):
+            _store_four(work, at, step, _load_four(work, at, step))
     elif size == 2 * step:
-        for at in range(start, start + step, 8):
-            a, b = load8(work, at), load8(work, at + step)
+        for at in range(start, start + step, wide_lanes(work)):
+            a, b = load_wide(work, at), load_wide(work, at + step)
             store(work, at, a + b)
             store(work, at + step, a - b)
 
@@ -65,27 +97,30 @@ def _last_levels(work: Out, start: int, step: int, size: int) -> None:
 def _reflect(work: Out, size: int) -> None:
     """Mix the segments: take twice their mean from each."""
     share = work.dtype.type(2 * size / len(work))
-    for at in range(0, size, 8):
-        total = load8(work, at)
+    for at in range(0, size, wide_lanes(work)):
+        total = load_wide(work, at)
         for other in range(at + size, len(work), size):
-            total = total + load8(work, other)
+            total = total + load_wide(work, other)
         for other in range(at, len(work), size):
-            store(work, other, load8(work, other) - total * share)
+            store(work, other, load_wide(work, other) - total * share)
 
 
 @shared
-def _round(source: In, signs: In, byte_signs: In, work: Out) -> None:
-    """Set `work` to the transform of `source` times the signs, which carry the normalisation."""
+def _round(source: In, signs: In, byte_signs: In, work: Out, later: In) -> None:
+    """Set `work` to the transform of `source` times the signs, which carry the normalisation.
+
+    Meanwhile `later`, up to half as long, is fetched from memory.
+    """
     size = len(work) & -len(work)  # of a segment: the largest power of two that divides it
     for start in range(0, len(work), size):
         step = LEAF
         for done in range(LEAF, size + 1, LEAF):
-            at = start + done - LEAF
-            low = _signed_four(source, signs, byte_signs, at)
-            _store_eight(work, at, 8, low, _signed_four(source, signs, byte_signs, at + 32))
+            _leaf(source, signs, byte_signs, work, start + done - LEAF)
+            _fetch_half_leaf(later, (start + done - LEAF) >> 1)
             step = LEAF
             while done & (8 * step - 1) == 0:
-                for at in range(start + done - 8 * step, start + done - 7 * step, 8):
+                first = start + done - 8 * step
+                for at in range(first, first + step, wide_lanes(work)):
                     low, high = _load_four(work, at, step), _load_four(work, at + 4 * step, step)
                     _store_eight(work, at, step, low, high)
                 step *= 8
@@ -117,8 +152,10 @@ def project(
             for i in range(len(after)):
                 after[i] = 0
             source = work
-        for turn in range(len(signs)):
-            _round(source, signs[turn], byte_signs, work)
+        following, half = x[min(row + 1, len(x) - 1)], x.shape[1] // 2
+        for turn in range(len(signs)):  # the first waits for its own row; the others fetch the next
+            later = following[max(0, turn - 1) * half : turn * half]
+            _round(source, signs[turn], byte_signs, work, later)
             source = work
         for j in range(len(kept)):
             out[row, j] = work[np.uintp(kept[j])] * factor
@@ -144,7 +181,8 @@ def lift(
             at = kept[j]
             work[at] = y[row, j] if signs[0, at >> 3] >> (at & 7) & 1 else -y[row, j]
         for turn in range(len(signs)):
-            _round(work, signs[0 if turn == 0 else last + 1 - turn], byte_signs, work)
+            own = signs[0 if turn == 0 else last + 1 - turn]
+            _round(work, own, byte_signs, work, y[row, :0])
         for c in range(out.shape[1]):
             at = np.uintp(offset + c)
             positive = signs[0, at >> np.uintp(3)] >> (at & np.uintp(7)) & np.uintp(1)
