@@ -8,7 +8,7 @@ import numpy as np
 
 from lowdim.certification.rows import Rows
 from lowdim.inputs.points import FLOAT32, Array
-from lowdim.kernels.cpu.pairs import LEAST_DISTANCE, fill_weights, find_strained, measure_ratios
+from lowdim.kernels.cpu.pairs import LEAST_DISTANCE, fill_weights, mark_strained, measure_ratios
 from lowdim.runtime.blocks import blocks, length
 from lowdim.runtime.threads import Workers
 
@@ -101,16 +101,17 @@ class Scanner:
                 return
             first, second = tiles[number.start]
             weights = self._weights(first, second)
-            found, gram = np.empty(weights.size + 1, np.int32), y[first] @ y[second].T
+            marks, gram = np.empty(weights.shape, bool), y[first] @ y[second].T
             ends, room = (lengths[first], lengths[second]), self._room(weights.size, len(y))
             # Raise the threshold until about as many are left as there is room to watch.
-            threshold, outside = near, find_strained(gram, *ends, weights, eps, 0.0, found)
-            while find_strained(gram, *ends, weights, threshold * 1.2, 0.0, found) > room:
+            threshold, outside = near, mark_strained(gram, *ends, weights, eps, 0.0, marks)
+            while mark_strained(gram, *ends, weights, threshold * 1.2, 0.0, marks) > room:
                 if (threshold := threshold * 1.2) > 1e3:
                     break
-            count = find_strained(gram, *ends, weights, threshold, rounding, found)
-            down, across = np.divmod(found[:count], length(second))
-            pairs = Pairs(down + first.start, across + second.start, weights.ravel()[found[:count]])
+            count = mark_strained(gram, *ends, weights, threshold, rounding, marks)
+            found = np.flatnonzero(marks).astype(np.int32)
+            down, across = np.divmod(found, length(second))
+            pairs = Pairs(down + first.start, across + second.start, weights.ravel()[found])
             errors = np.nan_to_num(np.abs(pairs.ratios(y) - 1), nan=np.inf, posinf=np.inf)
             violations = int((errors > eps).sum()) if threshold <= eps else max(outside, 1)
             if count > room:

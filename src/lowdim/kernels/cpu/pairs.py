@@ -8,21 +8,22 @@ LEAST_DISTANCE = 1e-37  # its weight is still a float32
 
 
 @kernel
-def find_strained(
-    gram: In, first: In, second: In, weights: In, near: float, rounding: float, found: Out
+def mark_strained(
+    gram: In, first: In, second: In, weights: In, near: float, rounding: float, marks: Out
 ) -> int:
-    """List the flat positions whose ratio may be further than `near` from 1, and count them.
+    """Mark the pairs whose ratio may be further than `near` from 1, and count them.
 
     `first` and `second` are squared lengths; `weights` is 1 / original distance, 0 for non-pairs.
     """
-    count = 0
+    real, count = gram.dtype.type, 0
+    limit, share, one = real(near), real(rounding), real(1)
     for i in range(len(gram)):
-        products, own = gram[i], weights[i]
+        products, own, marked, length = gram[i], weights[i], marks[i], first[i]
         for j in range(len(own)):
-            lengths = first[i] + second[j]
-            error = abs((lengths - 2 * products[j]) * own[j] - 1) + rounding * lengths * own[j]
-            found[np.uintp(count)] = i * len(own) + j
-            count += (error > near) & (own[j] > 0)
+            lengths, weight = length + second[j], own[j]
+            error = abs((lengths - products[j] - products[j]) * weight - one)
+            marked[j] = mark = (error + share * lengths * weight > limit) & (weight > 0)
+            count += mark
     return count
 
 
