@@ -77,6 +77,8 @@ class Rademacher(Family):
         cells = list(itertools.product(row_blocks, blocks(spec.k, at_once)))
 
         def task(rows: slice, outputs: slice) -> Task:
+            if cleared := length(outputs) <= ROWS_PER_BLOCK:  # quicker than short rows one by one
+                out[rows, outputs].fill(0)
             project_sparse(
                 *csr_piece(x, rows, offset, out.dtype),
                 spec.seed,
@@ -86,6 +88,7 @@ class Rademacher(Family):
                 byte_signs(out.dtype),
                 scratch_words(ceil_div(length(outputs), ROWS_PER_BLOCK)),
                 np.empty(at_once, out.dtype),
+                cleared,
                 out[rows, outputs],
             )
             yield 1 / len(cells)

@@ -62,8 +62,8 @@ def fill_codes(
 
 
 @inlined
-def _add_signed(weights: In, words: In, byte_signs: In, target: Out, at: int) -> None:
-    """Add to 32 outputs each weight, with the signs that its word spells."""
+def _signed_sums(weights: In, words: In, byte_signs: In) -> tuple[Any, ...]:
+    """For 32 outputs, the sums of the weights, each with the signs that its word spells."""
     a = b = c = d = zero_like(load8(byte_signs, 0))
     for i in range(len(weights)):
         weight, bits = weights[i], np.intp(words[i])
@@ -71,9 +71,7 @@ def _add_signed(weights: In, words: In, byte_signs: In, target: Out, at: int) ->
         b = multiply_add(load8(byte_signs, (bits >> 8 & 255) * 8), weight, b)
         c = multiply_add(load8(byte_signs, (bits >> 16 & 255) * 8), weight, c)
         d = multiply_add(load8(byte_signs, (bits >> 24) * 8), weight, d)
-    sums = a, b, c, d
-    for i in range(4):
-        store(target, at + 8 * i, load8(target, at + 8 * i) + sums[i])
+    return a, b, c, d
 
 
 @kernel
@@ -88,6 +86,7 @@ def project_sparse(
     byte_signs: In,
     words: Out,
     sums: Out,
+    cleared: bool,
     out: StridedOut,
 ) -> None:
     """Multiply CSR rows by signs that are drawn for their non-zeros alone.
@@ -99,17 +98,15 @@ def project_sparse(
     k, factor = out.shape[1], out.dtype.type(scale)
     down = out.strides[0] // out.itemsize
     runs, window_start, window_end = (k + RUN - 1) // RUN, 0, 0
-    zero, top = zero_like(load8(sums, 0)), -down
     for row in range(len(out)):
-        start, last, top = indptr[row], indptr[row + 1], top + down
-        if start == last:  # by vectors, here and below: a plain loop would call memset for each row
-            for j in range(k >> 3):
-                store(out, top + 8 * j, zero)
-            for j in range(k & ~7, k):
+        first, last = indptr[row], indptr[row + 1]
+        if (start := first) == last:
+            zeros = 0 if cleared else k
+            for j in range(zeros >> 3):
+                store(out, row * down + 8 * j, zero_like(load8(sums, 0)))
+            for j in range(zeros & ~7, zeros):
                 out[row, np.uintp(j)] = 0
             continue
-        for j in range(runs * RUN >> 3):
-            store(sums, 8 * j, zero)
         while start < last:
             end = min(start + COLUMNS_AT_ONCE, last)
             if end > window_end:
@@ -117,12 +114,18 @@ def project_sparse(
                 for block in range(len(words)):
                     window = columns[window_start:window_end]
                     draw_block(seed, stream, first_block + block, window, words[block])
-            weights = values[start:end]
+            weights = values[np.uintp(start) : np.uintp(end)]
             for run in range(runs):
-                drawn = words[run >> 2, run & 3, start - window_start :]
-                _add_signed(weights, drawn, byte_signs, sums, run * RUN)
+                drawn = words[run >> 2, run & 3, np.uintp(start - window_start) :]
+                parts = _signed_sums(weights, drawn, byte_signs)
+                for i in range(4):
+                    j, total = run * RUN + 8 * i, parts[i]
+                    if start > first:
+                        total = load8(sums, j) + total
+                    if end == last and j + 8 <= k:
+                        store(out, row * down + j, total * factor)
+                    else:
+                        store(sums, j, total)
             start = end
-        for j in range(k >> 3):
-            store(out, top + 8 * j, load8(sums, 8 * j) * factor)
         for j in range(k & ~7, k):
             out[row, np.uintp(j)] = sums[np.uintp(j)] * factor
