@@ -11,6 +11,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 import lowdim
+from lowdim.clustering.weighted import Weighted
+from lowdim.neighbors.scaled import Scaled
+from lowdim.runtime.threads import Workers
 
 
 def assert_consistent(clusters, X):
@@ -50,6 +53,27 @@ def test_inertia_is_near_scikit_learns(rng, make):
     theirs = [KMeans(12, random_state=seed).fit(X).inertia_ for seed in range(3)]
     assert np.median([each.inertia for each in ours]) < 1.01 * np.median(theirs)
     assert_consistent(ours[0], X)
+
+
+@pytest.mark.parametrize(
+    ("d", "store"), [(6, np.asarray), (6, sparse.csr_array), (200, np.asarray), (6, np.float16)]
+)
+def test_a_sample_of_many_rows_misses_no_far_group(d, store):
+    X, truth = make_blobs([30_000, 9000, 1000, 2, 1], d, random_state=0)
+    X[truth == 3] += 900
+    X[truth == 4] -= 900
+    clusters = lowdim.kmeans(X := store(X.astype(np.float32)), 5, max_iter=1)
+    assert adjusted_rand_score(truth, clusters.labels) == 1
+    assert_consistent(clusters, X)
+
+
+def test_a_weighted_sample_is_unbiased(rng):
+    X, workers = rng.standard_t(3, (50_000, 3)), Workers()
+    rows = Weighted.of(Scaled.of(X, "X", "euclidean", workers), np.ones(len(X)), workers)
+    some = rows.sample(10_000, rng, workers).sample(4000, rng, workers)
+    assert 3000 < some.data.n < 5000
+    assert some.weights.sum() == pytest.approx(len(X), 0.05)
+    assert some.weights @ some.data.lengths == pytest.approx(np.square(X).sum(), 0.05)
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

@@ -10,6 +10,7 @@ from scipy import sparse
 
 from lowdim.clustering import seeding
 from lowdim.clustering.lloyd import Centres, Lloyd, nearest_centres
+from lowdim.clustering.weighted import Weighted
 from lowdim.inputs import containers, scalars
 from lowdim.inputs.points import FLOAT64, Array, as_points, working_dtype
 from lowdim.inputs.sparse import squeeze_columns
@@ -22,6 +23,7 @@ from lowdim.runtime.threads import Progress, Workers, serial_blas
 _TOLERANCE = 5e-5  # a step's gain, as a share of the inertia, at which to stop
 _POLISH_TOLERANCE = 5e-4  # full-size steps cost many times more
 _SMALL_STEPS = 300
+_LEAST_SAMPLE, _SAMPLE_PER_CENTRE, _MOST_SAMPLE_VALUES = 12_000, 400, 1 << 28
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -89,32 +91,40 @@ def assign(centers: Array, X: Any, threads: int | None = None) -> tuple[Array, f
     return _assign(Scaled.of(points, "X", "euclidean", workers, unit), centers, workers)
 
 
-def _small_space(data: Scaled, count: int, seed: int, workers: Workers) -> tuple[Scaled, Array]:
-    """Return the rows to cluster first, and the original rows' squared distances to their origin.
-
-    The first are `data` itself where a step in the small space would not be much cheaper.
-    """
+def _small_space(rows: Weighted, count: int, seed: int, workers: Workers) -> Weighted:
+    """Return the rows to cluster first: `rows` itself where a step would not be much cheaper."""
+    data = rows.data
     stored = int(data.points.size / data.n * (5 if data.is_sparse else 1))
     directions = min(max(32, 3 * count // 2), 128, stored // 4)
     width = min(max(32, count), 128, stored // 8)
     if data.is_thin or width < 24 or data.n < 8 * directions:
-        return data, data.lengths if data.is_sparse else data.lengths_from_centre(workers)
+        return rows
     basis = leading_directions(data, directions, np.random.default_rng([seed, 0]), workers)
     embedding = SplitEmbedding(data.centre, basis, width, seed, margin=0)
-    coordinates, lengths = embedding.embed_all(data, workers.during("projecting"))
+    coordinates = embedding.embed_all(data, workers.during("projecting"))[0]
     small = Scaled.of(np.ascontiguousarray(coordinates[:, :-1]), "X", "euclidean", workers)
-    return small, data.lengths if data.is_sparse else lengths
+    return Weighted.of(small, rows.weights, workers)
+
+
+def _sample(rows: Weighted, count: int, seed: int, workers: Workers) -> Weighted:
+    """Return enough rows to place the centres: `rows` itself unless they are far more."""
+    data, wanted = rows.data, max(_LEAST_SAMPLE, _SAMPLE_PER_CENTRE * count)
+    too_large = wanted * data.points.size / data.n > _MOST_SAMPLE_VALUES
+    if data.is_thin or too_large or data.n < 3 * wanted:
+        return rows
+    return rows.sample(wanted, np.random.default_rng([seed, 2]), workers)
 
 
 def _best_start(
-    data: Scaled, lengths: Array, count: int, starts: int, most: int, seed: int, workers: Workers
+    rows: Weighted, count: int, starts: int, most: int, seed: int, workers: Workers
 ) -> tuple[Lloyd, int]:
     """Run Lloyd's algorithm from several starts, and return the best run and its steps."""
     runs: list[tuple[Lloyd, int]] = []
     for start in range(starts):
-        lloyd = Lloyd(data, count, workers.silent())
-        centres = seeding.spread_centres(data, count, np.random.default_rng([seed, 1, start]))
-        steps = sum(1 for _ in itertools.islice(lloyd.steps(lengths, _TOLERANCE, centres), most))
+        lloyd = Lloyd(rows, count, workers.silent())
+        random = np.random.default_rng([seed, 1, start])
+        centres = seeding.spread_centres(rows, count, random, workers)
+        steps = sum(1 for _ in itertools.islice(lloyd.steps(_TOLERANCE, centres), most))
         runs = [min([*runs, (lloyd, steps)], key=lambda run: run[0].inertia)]
         workers.report((start + 1) / starts)
     return runs[0]
@@ -124,20 +134,24 @@ def _cluster(
     data: Scaled, count: int, starts: int | None, most: int, seed: int, workers: Workers
 ) -> tuple[Array, int, int]:
     """Return the centres in scaled units, the dimension searched first, and the full-size steps."""
-    small, lengths = _small_space(data, count, seed, workers)
-    if small is data:
-        lloyd, steps = _best_start(data, lengths, count, starts or 1, most, seed, workers)
+    rows = Weighted.of(data, np.ones(data.n), workers)
+    some = _sample(rows, count, seed, workers)
+    small = _small_space(some, count, seed, workers)
+    if small is rows:
+        lloyd, steps = _best_start(rows, count, starts or 1, most, seed, workers)
         return lloyd.centres, data.d, steps
-    starts = starts or min(4, max(1, data.d // (12 * small.d)))  # while they are cheap
-    small_lengths = small.lengths_from_centre(workers)
-    rough, _ = _best_start(small, small_lengths, count, starts, _SMALL_STEPS, seed, workers)
-    lloyd, steps, polishing = Lloyd(data, count, workers.silent()), 0, workers.during("polishing")
+    starts = starts or min(4, max(1, data.d // (12 * small.data.d)))  # while they are cheap
+    rough, _ = _best_start(small, count, starts, _SMALL_STEPS, seed, workers)
+    lloyd, first = Lloyd(some, count, workers.silent()), None
     lloyd.move_to(rough.labels)
-    for _ in itertools.islice(lloyd.steps(lengths, _POLISH_TOLERANCE), most):
+    if some is not rows:
+        lloyd, first = Lloyd(rows, count, workers.silent()), lloyd.centres
+    steps, polishing = 0, workers.during("polishing")
+    for _ in itertools.islice(lloyd.steps(_POLISH_TOLERANCE, first), most):
         steps += 1
         polishing.report(1 - 0.7**steps)
     polishing.report(1)
-    return lloyd.centres, small.d, steps
+    return lloyd.centres, small.data.d, steps
 
 
 def kmeans(

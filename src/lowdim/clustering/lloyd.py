@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from lowdim.clustering.weighted import Weighted
 from lowdim.inputs.points import FLOAT64, Array, working_dtype
 from lowdim.kernels.cpu import centroids
 from lowdim.maps.tiles import BLAS_SECONDS, MEMORY_SECONDS
@@ -47,9 +48,10 @@ def nearest_centres(data: Scaled, centres: Centres, workers: Workers) -> tuple[A
 
     def assign(rows: slice) -> None:
         if data.is_sparse:
-            products = np.divide(
-                (data.matrix[rows] @ weights.T).T, centres.sizes[:, None], order="C"
-            )
+            matrix, sums = data.matrix, np.zeros((length(rows), len(halves)))
+            indptr = matrix.indptr[rows.start : rows.stop + 1]
+            centroids.multiply_sparse(indptr, matrix.indices, matrix.data, weights.T, sums)
+            products = np.divide(sums.T, centres.sizes[:, None], order="C")
         else:
             block = data.points[rows] if in_place else data[rows].centred(data.centre, dtype)
             products = weights @ block.T
@@ -65,11 +67,12 @@ def nearest_centres(data: Scaled, centres: Centres, workers: Workers) -> tuple[A
 class Lloyd:
     """A partition of the rows, and its clusters' sums."""
 
-    def __init__(self, data: Scaled, count: int, workers: Workers) -> None:
+    def __init__(self, rows: Weighted, count: int, workers: Workers) -> None:
+        data, self._weights, self._lengths = rows
         self._data, self._workers = data, workers
         self.labels, self.inertia = np.full(data.n, -1, np.int32), np.inf
         self._sums = np.zeros((count, data.d), order="F" if data.is_sparse else "C")
-        self._sizes = np.zeros(count, np.int64)
+        self._sizes = np.zeros(count)
 
     @property
     def centres(self) -> Array:
@@ -81,30 +84,33 @@ class Lloyd:
     def move_to(self, labels: Array) -> int:
         """Take these labels, and return how many rows moved."""
         data, moved = self._data, np.flatnonzero(labels != self.labels)
-        old, new, unit = self.labels[moved], labels[moved], data.unit or 1.0
+        old, new, weights = self.labels[moved], labels[moved], self._weights[moved]
+        scales = weights * (data.unit or 1.0)
         if data.is_sparse:
             self._move_sparse(moved, old, new)
         elif is_readable(data.points):
 
             def move(part: slice) -> None:
                 columns = part.start, part.stop
-                centroids.move_rows(data.points, moved, old, new, unit, *columns, self._sums)
+                centroids.move_rows(data.points, moved, old, new, scales, *columns, self._sums)
 
             parts = blocks(data.d, max(256, min(2048, ceil_div(data.d, 2))))
             self._workers.each(move, parts, len(moved) * data.d * MEMORY_SECONDS)
         else:
             for some in blocks(len(moved), max(1, (1 << 20) // data.d)):
                 block, rows = readable(data.points[moved[some]]), np.arange(length(some))
-                centroids.move_rows(block, rows, old[some], new[some], unit, 0, data.d, self._sums)
+                moves = old[some], new[some], scales[some]
+                centroids.move_rows(block, rows, *moves, 0, data.d, self._sums)
         count, self.labels = len(self._sizes), labels
-        self._sizes += np.bincount(new, minlength=count) - np.bincount(old + 1, None, count + 1)[1:]
+        self._sizes += np.bincount(new, weights, count)
+        self._sizes -= np.bincount(old + 1, weights, count + 1)[1:]
         return len(moved)
 
     def _move_sparse(self, moved: Array, old: Array, new: Array) -> None:
         order, leaving = np.arange(len(moved)), old >= 0
-        signs = np.concatenate([np.ones(len(new)), -np.ones(leaving.sum())])
+        signed = np.concatenate([self._weights[moved], -self._weights[moved[leaving]]], dtype=float)
         places = np.concatenate([new, old[leaving]]), np.concatenate([order, order[leaving]])
-        changes = sparse.csr_array((signs, places), shape=(len(self._sums), len(moved)))
+        changes = sparse.csr_array((signed, places), shape=(len(self._sums), len(moved)))
         change = (changes @ self._data.matrix[moved]).tocoo()
         self._sums[change.row, change.col] += change.data
 
@@ -115,23 +121,24 @@ class Lloyd:
         for row in np.argsort(-squares, kind="stable"):
             if not empty or squares[row] <= 0:
                 break
-            if sizes[labels[row]] > 1:
-                sizes[labels[row]] -= 1
+            if sizes[labels[row]] > self._weights[row]:
+                sizes[labels[row]] -= self._weights[row]
                 labels[row] = empty.pop()
         return self.move_to(labels)
 
-    def steps(self, lengths: Array, tolerance: float, first: Array | None = None) -> Iterator[None]:
+    def steps(self, tolerance: float, first: Array | None = None) -> Iterator[None]:
         """Step until the gain is below `tolerance` of the inertia, or of what the clusters explain.
 
-        `lengths` are the rows' own, as in `nearest_centres`. Without `first` centres, the
-        steps go on from the current labels.
+        Without `first` centres, the steps go on from the current labels.
         """
-        data, total = self._data, float(lengths.sum())
-        origin_gap = data.n * float(data.centre @ data.centre) if data.is_sparse else 0
+        data, lengths, total = self._data, self._lengths, float(self._weights @ self._lengths)
+        origin_gap = self._weights.sum() * float(data.centre @ data.centre) if data.is_sparse else 0
         centres = self._settle(total) if first is None else Centres.of(data, first)
         while True:
             labels, scores = nearest_centres(data, centres, self._workers)
             moved, before = self.move_to(labels), self.inertia
+            if before == np.inf:
+                before = total + 2 * float(self._weights @ scores)
             if not self._sizes.all():
                 moved += self._refill_empty(2 * scores + lengths * (1 - 1e-5))  # less any rounding
             centres = self._settle(total)

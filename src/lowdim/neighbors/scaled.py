@@ -152,11 +152,15 @@ class Scaled:
 
     def lengths_from_centre(self, workers: Workers) -> Array:
         lengths = np.empty(self.n)
+        centre = self.centre[None], np.ones(1)
 
         def measure(rows: slice) -> None:
-            lengths[rows] = squared_lengths(self[rows].centred(self.centre, FLOAT64))
+            some, order = self[rows].dense(), np.arange(length(rows))
+            sides = *centre, some.points, some.scales
+            distances.sum_scaled_differences(*sides, np.zeros_like(order), order, lengths[rows])
 
-        workers.silent().each(measure, row_blocks(self.n, self.d), self.n * self.d * 1e-9)
+        parts = row_blocks(self.n, self.d, 1 << 20)
+        workers.silent().each(measure, parts, self.n * self.d * 0.3e-9)
         return lengths
 
     def in_metric(self, squares: Array) -> Array:

@@ -1,8 +1,28 @@
-"""The two loops of Lloyd's algorithm that BLAS does not cover."""
+"""The loops of Lloyd's algorithm that BLAS does not cover."""
 
 import numpy as np
 
 from lowdim.kernels.cpu.jit import In, Out, kernel
+from lowdim.kernels.cpu.simd import line_lanes, load8, multiply_add, prefetch, store
+
+_AHEAD = 24  # non-zeros: about as many misses as a core keeps in flight
+
+
+@kernel
+def multiply_sparse(indptr: In, columns: In, values: In, by_column: In, out: Out) -> None:
+    """Add to `out` some CSR rows times `by_column`, whose rows are rarely in cache."""
+    count, last = by_column.shape[1], indptr[-1] - 1
+    for row in range(len(out)):
+        for at in range(indptr[row], indptr[row + 1]):
+            later = columns[np.uintp(min(at + _AHEAD, last))] * count
+            for c in range(0, min(count, 32) + line_lanes(by_column) - 1, line_lanes(by_column)):
+                prefetch(by_column, later + c)
+            column, value = columns[np.uintp(at)], values[np.uintp(at)]
+            for c in range(0, count & ~7, 8):
+                own, total = load8(by_column, column * count + c), load8(out, row * count + c)
+                store(out, row * count + c, multiply_add(own, value, total))
+            for c in range(count & ~7, count):
+                out[row, np.uintp(c)] += value * by_column[np.uintp(column), np.uintp(c)]
 
 
 @kernel
@@ -23,11 +43,12 @@ def pick_centres(products: In, halves: In, labels: Out, scores: Out) -> None:
 
 @kernel
 def move_rows(
-    x: In, rows: In, old: In, new: In, scale: float, left: int, right: int, sums: Out
+    x: In, rows: In, old: In, new: In, scales: In, left: int, right: int, sums: Out
 ) -> None:
     """Move some columns of `rows` between the clusters' sums. An `old` of -1 is no cluster."""
     for at in range(len(rows)):
         values, gaining = x[rows[at], left:right], sums[new[at], left:right]
+        scale = scales[at]
         for c in range(len(values)):
             gaining[c] += np.float64(values[c]) * scale
         if old[at] >= 0:
