@@ -27,7 +27,10 @@ def main():
         parser.error(f"no such suite: {', '.join(unknown)}")
     if len(chosen) == 1:
         print(f"\n## {chosen[0]}\n")
-        return importlib.import_module(f"benchmarks.{chosen[0]}").run()
+        from benchmarks.harness import blas_kernels
+
+        importlib.import_module(f"benchmarks.{chosen[0]}").run()
+        return print(f"\nBLAS: {blas_kernels()}")
     for name in chosen:  # what one suite loads can change the threads of another's peers
         subprocess.run([sys.executable, "-m", "benchmarks", name], check=True)
 

@@ -5,6 +5,7 @@ import tracemalloc
 
 import numpy as np
 from scipy import sparse
+from threadpoolctl import threadpool_info
 
 from lowdim.maps import cache
 
@@ -35,6 +36,12 @@ def uncached(function):
         return function()
 
     return call
+
+
+def blas_kernels():
+    """A BLAS that does not know the processor, or is told another, flatters us."""
+    found = [each for each in threadpool_info() if each["user_api"] == "blas"]
+    return ", ".join(f"{each['version']} ({each.get('architecture')})" for each in found)
 
 
 def peak_bytes(function):

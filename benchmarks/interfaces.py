@@ -41,7 +41,7 @@ def threaded(X, family, chunks, target):
 def workers():
     lazy = da.random.default_rng(0).random((62_500, 8000), np.float32, chunks=(3907, -1))
     p, contenders = lowdim.Projection(8000, 2048), []
-    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
     with contextlib.ExitStack() as stack:
         for count in (2, 1):
             cluster = stack.enter_context(distributed.LocalCluster(n_workers=count, **options))

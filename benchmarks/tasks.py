@@ -10,7 +10,7 @@ from sklearn.neighbors import NearestNeighbors
 
 import lowdim
 from benchmarks import datasets, faiss_peer
-from benchmarks.harness import duration, header, line, race, report, uncached
+from benchmarks.harness import blas_kernels, duration, header, line, race, report, uncached
 
 COUNT = 10
 
@@ -46,6 +46,8 @@ def neighbours(work, X, Q, target, beside_faster):
     peers = {"scikit-learn": lambda: brute_force(X, Q)}
     if not sparse.issparse(X):
         peers["FAISS flat"] = flat_search(X, Q)
+        if (found := recall(peers["FAISS flat"]())) < 0.99:
+            raise SystemExit(f"wrong result: FAISS has recall {found:.4f}")
     mine, *theirs = race(ours, *peers.values(), patience=12)
     for name, taken in zip(peers, theirs, strict=True):
         report(work, name, mine, taken, target if beside_faster or name == "scikit-learn" else None)
@@ -112,3 +114,4 @@ def run():
     beside_graph("`fashion`, 60,000 rows", train, test, recall)
     rest, some = patches[1000:], patches[:1000]
     beside_graph("`patches`, 4,000 rows", rest, some, recall_meter(rest, some))
+    print(f"\nBLAS in FAISS's process: {faiss_peer.call(blas_kernels)}")
