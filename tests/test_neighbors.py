@@ -13,6 +13,7 @@ import lowdim
 from lowdim import NeighborIndex
 from lowdim.kernels.cpu import fixed_point
 from lowdim.kernels.cpu.processor import has_avx2
+from lowdim.kernels.cpu.sparse_products import Usage
 from lowdim.neighbors import tuning
 from lowdim.neighbors.products import Precision
 
@@ -166,6 +167,14 @@ def test_integer_products_stay_within_their_bound(queries, n, d, kind, power, ad
     lengths = np.outer(np.linalg.norm(Q, axis=1), np.linalg.norm(X, axis=1))
     allowed = fixed_point.error_share(d) * lengths + 1e-6 * (lengths + add) + 1e-20
     assert (abs(out - (Q @ X.T + add)) <= allowed).all()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_text_with_common_and_rare_words(rng, metric):
+    counts = rng.poisson(4 / np.arange(1, 1501) ** 1.1, (1200, 1500)) * rng.random((1200, 1500))
+    X, Q = sparse.csr_array(counts[100:]), sparse.csr_array(counts[:100])
+    assert 5 < len(Usage.of(X).common) < 30
+    assert recall_of(NeighborIndex(X, metric=metric).query(Q), X, Q, metric) == 1
 
 
 def test_close_rows_far_from_the_rest_are_told_apart(rng):

@@ -23,8 +23,8 @@ from lowdim.inputs.points import (
     working_dtype,
 )
 from lowdim.inputs.sources import Indexable, Stored, blocks_of, height, is_sparse, row_bytes
-from lowdim.inputs.sparse import by_column, product_work, squeeze_columns
 from lowdim.kernels.cpu import distances
+from lowdim.kernels.cpu.sparse_products import SparseBlock, Usage
 from lowdim.runtime.blocks import blocks, length, row_blocks
 from lowdim.runtime.threads import Workers
 
@@ -201,14 +201,16 @@ class SparseRows(Rows):
         ends, work = [], 0.0
         for block in parts:
             ends.append(np.abs(block.data, dtype=np.float64).max(initial=0))
-            uses = np.bincount(squeeze_columns(block)[1])
-            work += block.shape[0] * product_work(uses, block.shape[0])
+            common, each = Usage.of(block)
+            work += block.shape[0] * each
+            if len(ends) == 1:  # any choice is valid; the last block may be too short to tell
+                self._common = common
         super().__init__(points, name, float(np.max(ends)))
         self.width = work / self.n
 
     def _hold(self, points: Any) -> None:
         super()._hold(points if isinstance(points, Stored) else self._converted(points))
-        self._by_column: dict[tuple[int, int], tuple[Array, Array, Array]] = {}
+        self._blocks: dict[tuple[int, int], tuple[SparseBlock, Array]] = {}
 
     def _converted(self, rows: Csr) -> Csr:
         indices, indptr = rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
@@ -243,24 +245,25 @@ class SparseRows(Rows):
         distinct, position = np.unique(rows, return_inverse=True)
         return np.asarray(self.take(distinct).power(2).sum(axis=1)[position])
 
-    def _block(self, rows: slice) -> tuple[Array, Array, Array]:
-        """Return a block's (column, row) pairs sorted by column, their values, and its lengths."""
+    def _block(self, rows: slice) -> tuple[SparseBlock, Array]:
+        """Return some rows, ready to multiply, and their lengths."""
         key = rows.start, rows.stop
-        if key in self._by_column:
-            return self._by_column[key]
-        places, values = by_column(self.take(rows))
-        values = np.ldexp(values, -_exponent(self._largest))
-        lengths = np.bincount(places[:, 1], values * values, length(rows))
-        terms = 2 * int(np.bincount(places[:, 1], minlength=1).max())
-        block = places, values, self._with_errors(lengths, terms, FLOAT64)
+        if key in self._blocks:
+            return self._blocks[key]
+        some = self.take(rows)
+        values = np.ldexp(some.data, -_exponent(self._largest))
+        some = sparse.csr_array((values, some.indices, some.indptr), shape=some.shape)
+        terms = 2 * int(np.diff(some.indptr).max())
+        lengths = self._with_errors(some.power(2).sum(axis=1), terms, FLOAT64)
+        block = SparseBlock(some, self._common), lengths
         if not self.is_stored:
-            self._by_column[key] = block
+            self._blocks[key] = block
         return block
 
     def products(self, first: slice, second: slice, dtype: np.dtype[Any]) -> Products:
-        (*a, a_lengths), (*b, b_lengths) = self._block(first), self._block(second)
-        gram = np.zeros((length(first), length(second)))
-        distances.add_sparse_products(a[0], a[1], b[0], b[1], 0, gram)
+        (a, a_lengths), (b, b_lengths) = self._block(first), self._block(second)
+        gram = np.empty((length(first), length(second)))
+        a.multiply(b, gram)
         return Products(gram, a_lengths, b_lengths, self.exponent + _exponent(self._largest))
 
 

@@ -97,7 +97,7 @@ def _small_space(rows: Weighted, count: int, seed: int, workers: Workers) -> Wei
     stored = int(data.points.size / data.n * (5 if data.is_sparse else 1))
     directions = min(max(32, 3 * count // 2), 128, stored // 4)
     width = min(max(32, count), 128, stored // 8)
-    if data.is_thin or width < 24 or data.n < 8 * directions:
+    if data.is_thin or width < 24 or data.n < 24 * directions:
         return rows
     basis = leading_directions(data, directions, np.random.default_rng([seed, 0]), workers)
     embedding = SplitEmbedding(data.centre, basis, width, seed, margin=0)

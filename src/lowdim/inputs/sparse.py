@@ -41,18 +41,3 @@ def squeeze_columns(rows: Any) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     present = np.zeros(rows.shape[1], bool)  # linear time, where sorting is not
     present[rows.indices] = True
     return np.flatnonzero(present), (present.cumsum() - 1)[rows.indices]
-
-
-def by_column(rows: Any) -> tuple[NDArray[np.int64], NDArray[Any]]:
-    """Return the (column, row) of each non-zero, sorted by column, and their values."""
-    entries = rows.tocoo()
-    order = np.argsort(entries.col, kind="stable")
-    return np.column_stack([entries.col, entries.row]).astype(np.int64)[order], entries.data[order]
-
-
-def product_work(uses: NDArray[Any], n: int) -> float:
-    """The work of one inner product of two of `n` rows, given how many use each column.
-
-    It is in multiply-adds of BLAS, of which a scattered one costs about a hundred.
-    """
-    return float(100 * np.square(uses / n).sum() + uses.sum() / n)

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lowdim.inputs.points import FLOAT32, FLOAT64, Array
-from lowdim.inputs.sparse import by_column, product_work, squeeze_columns
-from lowdim.kernels.cpu.distances import add_sparse_products
 from lowdim.kernels.cpu.shortlists import LANES
+from lowdim.kernels.cpu.sparse_products import SparseBlock, Usage
 from lowdim.neighbors.products import Precision
 from lowdim.neighbors.scaled import MODERATE, Scaled, is_readable, squared_lengths
 from lowdim.runtime.blocks import blocks, ceil_div, length
@@ -107,22 +106,21 @@ class SparseSpace(Space):
 
     alignment = TILE
 
-    def __init__(self, data: Scaled, work: float) -> None:
-        self._tiles = [by_column(data.matrix[rows]) for rows in blocks(data.n, TILE)]
-        super().__init__(data, self._lengths(data), Precision.FLOAT64, work / 2)
+    def __init__(self, data: Scaled, usage: Usage) -> None:
+        self._common = usage.common
+        self._tiles = [SparseBlock(data.matrix[at], usage.common) for at in blocks(data.n, TILE)]
+        super().__init__(data, self._lengths(data), Precision.FLOAT64, usage.work / 2)
 
     @staticmethod
     def _lengths(rows: Scaled) -> Array:
         return allowing_rounding(rows.lengths, 2 * np.diff(rows.matrix.indptr).max(), FLOAT64)
 
     def probe(self, queries: Scaled, own: Array | None) -> Probe:
-        entries = by_column(queries.matrix)
+        block = SparseBlock(queries.matrix, self._common)
 
         def multiply(rows: slice, out: Array) -> None:
-            out.fill(0)
             for part in blocks(length(rows), TILE):
-                places, values = self._tiles[(rows.start + part.start) // TILE]
-                add_sparse_products(*entries, places, values, part.start, out)
+                block.multiply(self._tiles[(rows.start + part.start) // TILE], out, part.start)
 
         return Probe(self._lengths(queries), multiply)
 
@@ -142,7 +140,7 @@ def first_precision(data: Scaled) -> Precision:
 def exact_space(data: Scaled, precision: Precision, workers: Workers) -> Space:
     """The quicker space with all columns. A sparse one is in float64, whatever is asked."""
     if data.is_sparse:
-        work = product_work(np.bincount(squeeze_columns(data.points)[1]), data.n)
-        if data.is_thin or work < data.d * precision.dtype.itemsize / FLOAT32.itemsize:
-            return SparseSpace(data, work)
+        usage = Usage.of(data.points)
+        if data.is_thin or usage.work < data.d * precision.dtype.itemsize / FLOAT32.itemsize:
+            return SparseSpace(data, usage)
     return DenseSpace(data, precision, workers)

@@ -103,16 +103,3 @@ def measure_norms(values: In, starts: In, out: Out) -> None:
         own = values[starts[row] : starts[row + 1]]
         total = _squared_length(own)
         out[row] = math.sqrt(total) if 1e-250 < total < 1e300 else _extreme_norm(own, total)
-
-
-@kernel
-def add_sparse_products(a: In, a_values: In, b: In, b_values: In, left: int, gram: Out) -> None:
-    """Add the inner products of two blocks that `by_column` listed, from column `left` on."""
-    start = 0
-    for i in range(len(a)):
-        while start < len(b) and b[start, 0] < a[i, 0]:
-            start += 1
-        target, value, j = gram[a[i, 1], left:], a_values[i], start
-        while j < len(b) and b[j, 0] == a[i, 0]:
-            target[np.uintp(b[j, 1])] += value * b_values[j]
-            j += 1

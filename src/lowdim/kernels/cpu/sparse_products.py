@@ -1,0 +1,60 @@
+"""Inner products of blocks of sparse rows. BLAS takes the few columns that many rows use."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lowdim.inputs.sparse import squeeze_columns
+from lowdim.kernels.cpu.jit import In, Out, kernel
+
+_SCATTERED = 100  # a scattered multiply-add costs about this many of BLAS's
+_COMMON = 0.2  # of the rows: a column that more of them use is cheaper dense
+_MOST_COMMON = 1024  # among a few long rows, every column is common
+
+
+class Usage(NamedTuple):
+    common: In  # columns, ascending
+    work: float  # of one inner product, in multiply-adds of BLAS
+
+    @classmethod
+    def of(cls, rows: Any) -> "Usage":
+        used, positions = squeeze_columns(rows)
+        shares = np.bincount(positions) / rows.shape[0]
+        common = np.flatnonzero(shares > _COMMON)[:_MOST_COMMON]
+        meetings = np.square(shares)
+        meetings[common] = _COMMON**2
+        return cls(used[common], float(_SCATTERED * meetings.sum() + shares.sum()))
+
+
+@kernel
+def _add_scattered(a: In, a_values: In, b: In, b_values: In, left: int, gram: Out) -> None:
+    start = 0
+    for i in range(len(a)):
+        while start < len(b) and b[start, 0] < a[i, 0]:
+            start += 1
+        target, value, j = gram[a[i, 1], left:], a_values[i], start
+        while j < len(b) and b[j, 0] == a[i, 0]:
+            target[np.uintp(b[j, 1])] += value * b_values[j]
+            j += 1
+
+
+class SparseBlock:
+    """CSR rows in float64. Blocks that are multiplied must have the same `common` columns."""
+
+    def __init__(self, rows: Any, common: In) -> None:
+        entries = rows.tocoo()
+        order = np.argsort(entries.col, kind="stable")
+        places = np.column_stack([entries.col, entries.row]).astype(np.int64)[order]
+        values, rare = entries.data[order], ~np.isin(places[:, 0], common)
+        self._places, self._values = places[rare], values[rare]
+        self._dense = np.zeros((rows.shape[0], len(common)))
+        self._dense[places[~rare, 1], common.searchsorted(places[~rare, 0])] = values[~rare]
+
+    def multiply(self, other: "SparseBlock", out: Out, left: int = 0) -> None:
+        """Write the products to C-ordered `out`, from its column `left` on."""
+        target = out[:, left : left + len(other._dense)]
+        if self._dense.size:
+            np.matmul(self._dense, other._dense.T, out=target)
+        else:
+            target.fill(0)
+        _add_scattered(self._places, self._values, other._places, other._values, left, out)
