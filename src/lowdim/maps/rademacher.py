@@ -22,21 +22,20 @@ _SPARSE_SECONDS = 40e-12  # one non-zero for one output
 
 
 def _apply_narrow(spec: Spec, x: Array, offset: int, out: Array, workers: Workers) -> None:
-    from lowdim.kernels.cpu.narrow import ROWS, project_narrow
+    from lowdim.kernels.cpu.narrow import PANEL, project
     from lowdim.kernels.cpu.philox import draw_blocks
     from lowdim.kernels.cpu.signs import byte_signs
 
     (n, d), width, table = x.shape, round_up(spec.k, 8), byte_signs(out.dtype)
     threads = workers.count(n * (d + 32) * width * _SPARSE_SECONDS)
-    parts = blocks(n, round_up(ceil_div(n, threads), ROWS))
+    parts = blocks(n, round_up(ceil_div(n, threads), PANEL))
 
     def task(rows: slice) -> Task:
         for slab in blocks(d, _NARROW_SLAB):
             words, add = np.empty((1, 4, length(slab)), np.uint32), slab.start > 0
             draw_blocks(spec.seed, streams.RADEMACHER, 0, indices(shifted(slab, offset)), words)
             for part, block in panel_blocks(x, rows, slab, out.dtype, in_place=2048):
-                sums = np.zeros((round_up(len(block), ROWS), width), out.dtype)
-                project_narrow(block, words[0, 0], table, spec.scale, add, sums, out[part])
+                project(block, words[0, 0], table, spec.scale, add, out[part])
                 yield block.size / x.size
 
     workers.run(map(task, parts), len(parts))
@@ -69,7 +68,8 @@ class Rademacher(Family):
         from lowdim.kernels.cpu.signs import ROWS_PER_BLOCK, byte_signs, project_sparse
 
         n = len(out)
-        threads = workers.count((x.nnz + ROW_WORK * n) * (spec.k + 64) * _SPARSE_SECONDS)
+        work = x.nnz * (spec.k + 64) + ROW_WORK * n * (spec.k + 8)
+        threads = workers.count(work * _SPARSE_SECONDS)
         at_once = round_up(
             min(_SPARSE_OUTPUTS, ceil_div(spec.k * n, threads), spec.k), ROWS_PER_BLOCK
         )
