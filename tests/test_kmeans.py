@@ -107,6 +107,15 @@ def test_too_few_distinct_rows_warn():
         assert lowdim.kmeans([[0, 1], [0, 1], [5, 5], [5, 5]], 3).inertia == 0
 
 
+@pytest.mark.parametrize("seed", [1, 3, 5])
+def test_equal_rows_share_a_label_when_centres_coincide(seed):
+    rng = np.random.default_rng(seed)
+    truth = rng.integers(7, size=50_000)
+    with pytest.warns(ConvergenceWarning, match="7 distinct clusters, not 12"):
+        clusters = lowdim.kmeans(rng.standard_normal((7, 200)).astype(np.float32)[truth], 12)
+    assert adjusted_rand_score(truth, clusters.labels) == 1
+
+
 def test_bad_input():
     frame = pd.DataFrame({"a": [0, 0, 9], "b": [9, 8, 0]})
     clusters = lowdim.kmeans(frame, 2)

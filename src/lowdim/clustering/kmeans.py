@@ -76,7 +76,9 @@ def _assign(data: Scaled, centers: Array, workers: Workers) -> tuple[Array, floa
     else:
         searcher = Searcher(Scaled.of(centers, "the centres", "euclidean", workers, unit))
         found = searcher.find(Queries(data, np.arange(data.n)), 1, workers)
-        labels, squares = found.rows[:, 0].astype(np.int32), found.squares
+        firsts: dict[bytes, int] = {}  # a tie between equal centres must not split equal rows
+        names = [firsts.setdefault(row.tobytes(), at) for at, row in enumerate(centers)]
+        labels, squares = np.array(names, np.int32)[found.rows[:, 0]], found.squares
     return labels, float(squares.sum()) / unit / unit
 
 

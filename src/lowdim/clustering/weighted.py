@@ -19,6 +19,13 @@ class Weighted(NamedTuple):
         lengths = data.lengths if data.is_sparse else data.lengths_from_centre(workers)
         return cls(data, weights, lengths)
 
+    def _spreads(self) -> Array:
+        data = self.data
+        if not data.is_sparse:
+            return self.lengths
+        gains = data.centre @ data.centre - 2 * (data.matrix @ data.centre)
+        return np.asarray(np.maximum(self.lengths + gains, 0))
+
     def sample(self, wanted: int, random: np.random.Generator, workers: Workers) -> "Weighted":
         """Return about `wanted` rows: half by weight, and half by their share of the inertia.
 
@@ -26,7 +33,7 @@ class Weighted(NamedTuple):
         """
         if self.data.n <= wanted:
             return self
-        shares, inertias = self.weights / self.weights.sum(), self.weights * self.lengths
+        shares, inertias = self.weights / self.weights.sum(), self.weights * self._spreads()
         if inertias.any():
             shares = (shares + inertias / inertias.sum()) / 2
         one_in = np.maximum(np.rint(1 / (wanted * shares)), 1)
