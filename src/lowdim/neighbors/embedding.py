@@ -18,7 +18,7 @@ from lowdim.neighbors.products import Precision
 from lowdim.neighbors.scaled import Scaled, squared_lengths
 from lowdim.neighbors.spaces import Probe, Space, allowing_rounding, measuring_seconds, spaced_rows
 from lowdim.planning.plan import Plan
-from lowdim.runtime.blocks import blocks, round_up
+from lowdim.runtime.blocks import blocks, round_up, row_blocks
 from lowdim.runtime.memory import allocate
 from lowdim.runtime.threads import Workers, serial_blas
 
@@ -130,11 +130,18 @@ def leading_directions(
     data: Scaled, count: int, random: np.random.Generator, workers: Workers
 ) -> Array:
     """Return up to `count` principal directions of a sample, as orthonormal columns."""
-    rows = data[sample_rows(data.n, directions_sample(data, count), random)]
+    rows = sample_rows(data.n, directions_sample(data, count), random)
+    block, lengths = np.empty((len(rows), data.d), FLOAT32), np.empty(len(rows))
+    centre, workers = data.centre, workers.silent()
+
+    def fill(part: slice) -> None:
+        block[part] = data[rows[part]].centred(centre, FLOAT32)
+        lengths[part] = squared_lengths(block[part])
+
+    workers.each(fill, row_blocks(*block.shape), block.size * 1e-9)
+    block *= FLOAT32.type(1 / max(math.sqrt(lengths.max()), 1e-30))  # cubes must fit float32
     with serial_blas():
-        block = rows.centred(data.centre, FLOAT32)
-        block /= max(np.sqrt(squared_lengths(block).max()), 1e-30)  # cubes must fit float32
-        return principal_directions(block, count + 8, random, workers.silent())[0][:, :count]
+        return principal_directions(block, count + 8, random, workers)[0][:, :count]
 
 
 class SmallSpace(Space):

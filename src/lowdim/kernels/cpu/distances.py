@@ -8,6 +8,7 @@ from lowdim.kernels.cpu.jit import In, Out, exact, kernel, reducing, reducing_ke
 from lowdim.kernels.cpu.simd import line_lanes, prefetch
 
 _HUGE = 2.0**600  # brings any sum of squares that left float64 back into it
+_PIECE, _AHEAD = 256, 4096  # values: longer bursts of fetches stall the core
 
 
 @reducing
@@ -46,13 +47,20 @@ def sum_scaled_differences(
     x: In, x_scales: In, y: In, y_scales: In, first: In, second: In, out: Out
 ) -> None:
     """The same between rows of `x` and of `y`, each times its scale."""
-    d = y.shape[1]
+    d, ahead = y.shape[1], min(y.shape[1], _AHEAD)
     for pair in range(len(out)):
-        following = second[min(pair + 1, len(out) - 1)] * d
-        for c in range(0, min(d, 1024), line_lanes(y)):  # scattered short rows defeat the hardware
-            prefetch(y, following + c)
-        a, b = first[pair], second[pair]
-        out[pair] = _squared_difference(x[a], x_scales[a], y[b], y_scales[b])
+        a, b, total = first[pair], second[pair], 0.0
+        following = second[min(pair + 1, len(out) - 1)]
+        for left in range(0, d, _PIECE):  # scattered rows defeat the hardware's own fetching
+            later = left + ahead + (b * d if left + ahead < d else following * d - d)
+            for c in range(0, min(_PIECE, d - left), line_lanes(y)):
+                prefetch(y, later + c)
+            u, v = x[a, left : left + _PIECE], y[b, left : left + _PIECE]
+            if x_scales[a] == y_scales[b] == 1:  # the usual case compiles without its products
+                total += _squared_difference(u, 1.0, v, 1.0)
+            else:
+                total += _squared_difference(u, x_scales[a], v, y_scales[b])
+        out[pair] = total
 
 
 @kernel
