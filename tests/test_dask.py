@@ -17,6 +17,8 @@ from oracles import worst_distortion
 from scipy import sparse
 
 import lowdim
+from lowdim.formats.cluster import open_rows, replacing_folder
+from lowdim.formats.options import Options
 from lowdim.runtime.threads import Workers
 
 X = np.random.default_rng(0).standard_normal((120, 900), np.float32)
@@ -143,6 +145,36 @@ def test_the_command_on_parquet(cluster, run):
     assert status == 2
     assert "infinity at row 120" in message
     assert {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()} == before
+
+
+@pytest.mark.parametrize("kind", ["parquet", "zarr"])
+def test_tasks_that_outlive_a_failure_leave_nothing(tmp_path, monkeypatch, kind):
+    source, late = tmp_path / f"in.{kind}", []
+    if kind == "zarr":
+        zarr.create_array(source, data=X)
+    else:
+        pd.DataFrame({"embedding": list(X)}).to_parquet(source)
+    rows, remove = open_rows(source, tmp_path / "out", Options()), os.rmdir
+
+    def postpone(graph, keys, **_):
+        late.append(lambda: dask.get(graph, keys))
+        raise KeyboardInterrupt
+
+    def write_late():
+        with pytest.raises(FileNotFoundError):
+            late[0]()
+
+    def write_then_remove(*arguments, **options):
+        monkeypatch.undo()
+        write_late()
+        remove(*arguments, **options)
+
+    monkeypatch.setattr(os, "rmdir", write_then_remove)
+    with dask.config.set(scheduler=postpone), pytest.raises(KeyboardInterrupt):  # noqa: SIM117
+        with replacing_folder(tmp_path / "out") as folder:
+            rows.store(rows.collection, folder)
+    write_late()
+    assert list(tmp_path.iterdir()) == [source]
 
 
 def test_the_command_on_zarr(cluster, run, tiny_blocks):

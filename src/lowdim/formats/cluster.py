@@ -1,6 +1,7 @@
 """Parquet folders and Zarr stores, read and written by a Dask cluster's workers."""
 
 import contextlib
+import dataclasses
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -78,6 +79,18 @@ class ParquetRows(Chunked):
         )
 
 
+@dataclasses.dataclass
+class _ZarrTarget:
+    array: Any
+    folder: Path
+
+    def __setitem__(self, region: Any, block: Array) -> None:
+        self.array[region] = block
+        if not (self.folder / "zarr.json").exists():  # Zarr has made the folder anew
+            shutil.rmtree(self.folder, ignore_errors=True)
+            raise FileNotFoundError(f"a worker cannot see {self.folder.parent}, or the job ended")
+
+
 class ZarrRows(Chunked):
     def __init__(self, path: Path, options: Options) -> None:
         if options.selects:
@@ -92,9 +105,9 @@ class ZarrRows(Chunked):
     def store(self, images: Any, folder: Path) -> None:
         shape, chunks, zarr = images.shape, images.chunksize, library("zarr", "dask")
         target = zarr.create_array(
-            folder, shape=shape, chunks=chunks, dtype=images.dtype, compressors=None
+            folder, shape=shape, chunks=chunks, dtype=images.dtype, compressors=None, zarr_format=3
         )
-        dask_array.store(images, target, lock=False)
+        dask_array.store(images, _ZarrTarget(target, folder), lock=False)
 
 
 def open_rows(path: Path, output: Path, options: Options) -> ParquetRows | ZarrRows:
@@ -118,8 +131,8 @@ def open_rows(path: Path, output: Path, options: Options) -> ParquetRows | ZarrR
 def replacing_folder(path: Path) -> Iterator[Path]:
     """Yield a folder that takes the place of `path` only if the block ends without an error."""
     target = path.resolve()
-    partial, old = (
-        target.with_name(f".{secrets.token_hex(8)}.{end}") for end in ("partial", "old")
+    partial, old, abandoned = (
+        target.with_name(f".{secrets.token_hex(8)}.{end}") for end in ("partial", "old", "partial")
     )
     partial.mkdir()
     try:
@@ -130,7 +143,9 @@ def replacing_folder(path: Path) -> Iterator[Path]:
     finally:
         if old.exists() and not target.exists():
             old.rename(target)
-        for leftover in (partial, old):
+        with contextlib.suppress(OSError):  # out of the reach of tasks that are still running
+            partial.rename(abandoned)
+        for leftover in (partial, abandoned, old):
             shutil.rmtree(leftover, ignore_errors=True)
 
 

@@ -44,7 +44,7 @@ def _project_partition(frame: Any, projection: Any, threads: int, empty: Any) ->
 
 def _stacked(parts: list[Points], axis: int) -> Points:
     if all(isinstance(part, np.ndarray) for part in parts):
-        return np.concatenate(parts, axis)
+        return np.concatenate(parts, axis) if len(parts) > 1 else parts[0]
     return (sparse.hstack if axis else sparse.vstack)(list(map(sparse.csr_array, parts)), "csr")
 
 
