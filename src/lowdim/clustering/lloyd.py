@@ -108,7 +108,7 @@ class Lloyd:
 
     def _move_sparse(self, moved: Array, old: Array, new: Array) -> None:
         order, leaving = np.arange(len(moved)), old >= 0
-        signed = np.concatenate([self._weights[moved], -self._weights[moved[leaving]]], dtype=float)
+        signed = np.concatenate([self._weights[moved], -self._weights[moved[leaving]]])
         places = np.concatenate([new, old[leaving]]), np.concatenate([order, order[leaving]])
         changes = sparse.csr_array((signed, places), shape=(len(self._sums), len(moved)))
         change = (changes @ self._data.matrix[moved]).tocoo()

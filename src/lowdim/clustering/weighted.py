@@ -1,4 +1,4 @@
-"""Rows that each stand for some number of rows, and samples of them that miss no far group."""
+"""Rows that each stand for some number of rows, and samples of them that favour far rows."""
 
 from typing import NamedTuple
 

@@ -108,13 +108,13 @@ class Scanner:
             while mark_strained(gram, *ends, weights, threshold * 1.2, 0.0, marks) > room:
                 if (threshold := threshold * 1.2) > 1e3:
                     break
-            count = mark_strained(gram, *ends, weights, threshold, rounding, marks)
+            mark_strained(gram, *ends, weights, threshold, rounding, marks)
             found = np.flatnonzero(marks).astype(np.int32)
             down, across = np.divmod(found, length(second))
             pairs = Pairs(down + first.start, across + second.start, weights.ravel()[found])
             errors = np.nan_to_num(np.abs(pairs.ratios(y) - 1), nan=np.inf, posinf=np.inf)
             violations = int((errors > eps).sum()) if threshold <= eps else max(outside, 1)
-            if count > room:
+            if len(found) > room:
                 worst = np.sort(np.argpartition(errors, -room)[-room:])
                 pairs = Pairs(*(column[worst] for column in pairs))
             results[number.start] = pairs, errors.max(initial=0), violations

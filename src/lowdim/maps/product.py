@@ -52,15 +52,16 @@ class Product(NamedTuple):
 
         if result.size <= 1 << 18:
             check(slice(None))
-        elif x.size >= result.size or not self._surely_finite(x, result.dtype):
+        elif (
+            isinstance(x, np.ndarray)
+            or x.nnz >= result.size
+            or not self._surely_finite(x.data, result.dtype)
+        ):
             seconds = result.size * MEMORY_SECONDS
             self.workers.silent().each(check, row_blocks(*result.shape), seconds)
 
-    def _surely_finite(self, x: Points, dtype: np.dtype[Any]) -> bool:
-        """Whether even the largest entries, all with one sign, cannot make sparse `x` overflow."""
-        if isinstance(x, np.ndarray):
-            return False
-        values = x.data
+    def _surely_finite(self, values: Array, dtype: np.dtype[Any]) -> bool:
+        """Whether even the largest entries, all with one sign, could not make these overflow."""
         largest = max(-float(values.min(initial=0)), float(values.max(initial=0)))
         reach = largest * len(values) * max(1, self.spec.scale) * _ABOVE_ANY_ENTRY
         return reach < float(np.finfo(dtype).max)  # NaN fails too

@@ -60,17 +60,13 @@ def _can_stay(data: Scaled, dtype: np.dtype[Any]) -> bool:
     return bool(moderate) and not data.is_far_from_origin
 
 
-def _origin(data: Scaled, dtype: np.dtype[Any]) -> Array:
-    return np.zeros(data.d) if _can_stay(data, dtype) else data.centre
-
-
 class DenseSpace(Space):
     """The rows themselves: where they lie, or else centred and converted a tile at a time."""
 
     def __init__(self, data: Scaled, precision: Precision, workers: Workers) -> None:
         self.precision, self._chunks = precision, blocks(data.d, _CHUNK)
         self._in_place = _can_stay(data, precision.dtype)
-        self._centre = _origin(data, precision.dtype)
+        self._centre = np.zeros(data.d) if self._in_place else data.centre
         lengths = data.lengths if self._in_place else data.lengths_from_centre(workers)
         super().__init__(data, self._shortened(lengths), precision, data.d)
 
@@ -133,7 +129,8 @@ def spaced_rows(n: int) -> slice:
 def first_precision(data: Scaled) -> Precision:
     if data.is_thin:
         return Precision.FLOAT32
-    sample = data[spaced_rows(data.n)].centred(_origin(data, FLOAT32), FLOAT32)
+    origin = np.zeros(data.d) if _can_stay(data, FLOAT32) else data.centre
+    sample = data[spaced_rows(data.n)].centred(origin, FLOAT32)
     return Precision.suiting(sample, measuring_seconds(data))
 
 

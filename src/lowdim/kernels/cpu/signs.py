@@ -101,7 +101,7 @@ def project_sparse(
     for row in range(len(out)):
         first, last = indptr[row], indptr[row + 1]
         if (start := first) == last:
-            zeros = 0 if cleared else k
+            zeros = 0 if cleared else k  # by vectors: a plain loop would call memset for each row
             for j in range(zeros >> 3):
                 store(out, row * down + 8 * j, zero_like(load8(sums, 0)))
             for j in range(zeros & ~7, zeros):
