@@ -59,11 +59,8 @@ def sketch(family):
     indices, values = rng.integers(2**63, size=count), rng.standard_normal(count)
     stream, p = (lowdim.Projection(d, 1024, family) for d in (2**63, X.shape[1]))
     ours, direct = race(lambda: lowdim.Sketch(stream).update(indices, values), lambda: p.apply(X))
-    work, target = (
-        f"`Sketch.update`, 100,000 to 1,024, {family}",
-        0.5 if family != "gaussian" else None,
-    )
-    report(work, "as many non-zeros of `fortunes`", ours, direct * count / X.nnz, target)
+    work = f"`Sketch.update`, 100,000 to 1,024, {family}"
+    report(work, "as many non-zeros of `fortunes`", ours, direct * count / X.nnz, 0.5)
 
 
 def run():
