@@ -5,7 +5,7 @@ Usage: python -m benchmarks.datasets NAME CACHE_DIR     (prints the path of the 
 Dense sets become NAME.npy (float32), sparse ones NAME.npz (scipy CSR, float32).
 Rows are points. Duplicate and all-zero rows are kept: real data has them.
 Packages are downloaded and unpacked under CACHE_DIR, never installed.
-Needs NumPy, SciPy, scikit-learn, Pillow, and `apt-get update` once. Commit none of the data.
+Needs the `bench` extra, and `apt-get update` once. Commit none of the data.
 """
 
 import argparse
@@ -153,6 +153,27 @@ def onehot(cache):
         parent = re.search(r" @i? (\d{8}) ", line)
         table.append((fields[4].lower(), fields[1], parent[1] if parent else "none"))
     return OneHotEncoder(dtype=np.float32).fit_transform(np.array(table, object))
+
+
+@dataset
+def minilm(cache):
+    """Sentence embeddings: 30,000 distinct WordNet glosses under all-MiniLM-L6-v2."""
+    import torch
+    from transformers import AutoModel, AutoTokenizer
+
+    lines = wordnet_lines(cache, ("noun", "verb", "adj", "adv"))
+    glosses = sorted({line.partition("|")[2].strip() for line in lines})
+    chosen = [glosses[at] for at in np.random.default_rng(0).permutation(len(glosses))[:30_000]]
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name)
+    out = np.empty((len(chosen), model.config.hidden_size), np.float32)
+    by_length = np.argsort([len(gloss) for gloss in chosen])  # little padding in a batch
+    for batch in np.array_split(by_length, 300):
+        tokens = tokenizer([chosen[at] for at in batch], padding=True, return_tensors="pt")
+        with torch.inference_mode():
+            states = model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]
+        out[batch] = torch.nn.functional.normalize(states.sum(dim=1))
+    return out
 
 
 @dataset
