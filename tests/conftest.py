@@ -33,9 +33,9 @@ def rng():
 @pytest.fixture
 def tiny_blocks(monkeypatch):
     """Make small files take every path that files larger than memory take."""
-    monkeypatch.setattr("lowdim.inputs.sources.BLOCK_BYTES", 1 << 14)
-    monkeypatch.setattr("lowdim.inputs.sources.HELD_BYTES", 0)
-    monkeypatch.setattr("lowdim.formats.spool._WORTH_MAPPING", 1 << 13)
+    monkeypatch.setattr("lowdim.rows.base.BLOCK_BYTES", 1 << 14)
+    monkeypatch.setattr("lowdim.rows.base.HELD_BYTES", 0)
+    monkeypatch.setattr("lowdim.rows.spool._WORTH_MAPPING", 1 << 13)
     monkeypatch.setattr("lowdim.formats.reading._HEAD_SIZE", 256)
 
 

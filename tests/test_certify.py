@@ -9,7 +9,7 @@ from scipy import sparse, stats
 
 from lowdim import Projection, certify
 from lowdim.certification import all_pairs
-from lowdim.certification.rows import rows_of
+from lowdim.geometry.distances import distances_of
 from lowdim.runtime.threads import Workers
 
 
@@ -70,7 +70,7 @@ def test_verdict_and_extremes_are_those_of_direct_sums(kind, n, d, dtype, store,
 def test_the_error_bound_holds(kind, dtype, store, rng):
     X = DATA[kind](rng, rng.standard_normal((24, 3000)))
     rows = slice(0, 24)
-    gram, (lengths, errors), _, exponent = rows_of(store(X), "X", Workers()).products(
+    gram, (lengths, errors), _, exponent = distances_of(store(X), Workers()).products(
         rows, rows, np.dtype(dtype)
     )
     wide = np.ldexp(X, -exponent).astype(np.longdouble)
@@ -168,8 +168,8 @@ def test_a_sample_bounds_the_violating_share(rng):
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("fault", ["near before", "collapsed after", "equal rows parted"])
 def test_auto_finds_the_one_bad_pair_that_a_sample_misses(store, fault, rng, monkeypatch):
-    monkeypatch.setattr("lowdim.certification.certify.ALL_PAIRS_WORK", 1e6)
-    monkeypatch.setattr("lowdim.certification.certify._MOST_SAMPLE", 1)
+    monkeypatch.setattr("lowdim.certification.sampling.ALL_PAIRS_WORK", 1e6)
+    monkeypatch.setattr("lowdim.certification.sampling._MOST_SAMPLE", 1)
     X = rng.standard_normal((5000, 100))
     if fault != "collapsed after":
         X[4321] = X[123] + (fault == "near before") * 1e-4

@@ -104,6 +104,19 @@ def test_force_replaces(run):
     assert np.load("out.npy").shape == (40, 50)
 
 
+@pytest.mark.parametrize("kind", [ValueError, TypeError, KeyError, EOFError])
+def test_an_internal_error_is_not_called_bad_input(run, monkeypatch, kind):
+    def fail(*_, **__):
+        raise kind("a bug")
+
+    monkeypatch.setattr("lowdim.maps.product.Product.fill", fail)
+    status, _, message = run("reduce in.npy -o out.npy --eps 0.5")
+    assert status == 3
+    assert "Traceback" in message
+    assert "Internal error" in message
+    assert not Path("out.npy").exists()
+
+
 def test_ctrl_c_exits_130(run, monkeypatch):
     def interrupt(*_, **__):
         raise KeyboardInterrupt

@@ -17,7 +17,7 @@ from oracles import worst_distortion
 from scipy import sparse
 
 import lowdim
-from lowdim.formats.cluster import open_rows, replacing_folder
+from lowdim.formats.cluster import open_job, replacing_folder
 from lowdim.formats.options import Options
 from lowdim.runtime.threads import Workers
 
@@ -63,19 +63,20 @@ def test_frames_keep_their_index_and_match_by_name():
     frame = pd.DataFrame(X, np.arange(120) * 2).add_prefix("x")
     lazy = dd.from_pandas(frame, npartitions=4)
     result, local = lowdim.reduce(lazy, eps=0.5), lowdim.reduce(frame, eps=0.5)
-    pd.testing.assert_frame_equal(result.points.compute(), local.points, atol=1e-4)
+    expected = local.points.add_prefix("lowdim")
+    pd.testing.assert_frame_equal(result.points.compute(), expected, atol=1e-4)
     later = lazy.loc[151:].assign(note="text")[["note", *frame.columns[::-1]]]
     with dask.config.set(scheduler=refuse):
         images = result.projection.apply(later)
-    pd.testing.assert_frame_equal(images.compute(), local.points.loc[151:], atol=1e-4)
-    pd.testing.assert_series_equal(images[3].compute(), local.points.loc[151:, 3], atol=1e-4)
+    pd.testing.assert_frame_equal(images.compute(), expected.loc[151:], atol=1e-4)
+    pd.testing.assert_series_equal(images.lowdim3.compute(), expected.lowdim3.loc[151:], atol=1e-4)
 
 
 @pytest.mark.parametrize("kind", BLOCKS)
 def test_a_large_collection_is_sampled(kind, monkeypatch):
     lazy = da.from_array(X, (50, 400)).map_blocks(BLOCKS[kind])
     assert lowdim.reduce(lazy, eps=0.5).certificate.exact
-    monkeypatch.setattr("lowdim.inputs.sources.HELD_BYTES", 0)
+    monkeypatch.setattr("lowdim.rows.base.HELD_BYTES", 0)
     result = lowdim.reduce(lazy, eps=0.5)
     found, Y = result.certificate, result.points.compute()
     assert (found.ok, found.exact, found.violating_share < 0.1) == (True, False, True)
@@ -84,6 +85,66 @@ def test_a_large_collection_is_sampled(kind, monkeypatch):
     ours, local = (lowdim.certify(before, Y, pairs=500) for before in (lazy, X))
     assert (ours.worst_pair, ours.distortion) == (local.worst_pair, pytest.approx(local.distortion))
     assert lowdim.certify(lazy, result.points * 2, 0.5).ok is False
+
+
+FRAME = pd.DataFrame(X[:, :300]).add_prefix("x").assign(key=np.arange(120) * 7 % 120)
+RESHAPED = {
+    "shuffled": lambda lazy: lazy.assign(key=lazy.key % 7).set_index("key"),
+    "merged": lambda lazy: lazy.merge(
+        dd.from_pandas(FRAME[["key", "x0"]].rename(columns={"x0": "y"}), 3), on="key"
+    ).drop(columns="key"),
+    "dropped": lambda lazy: lazy[list(FRAME.columns[:40])],
+}
+
+
+@pytest.mark.parametrize("held", [0, 1 << 30], ids=["sampled", "whole"])
+@pytest.mark.parametrize("change", RESHAPED)
+def test_a_reshaped_frame_is_checked_against_its_own_rows(change, held, tmp_path, monkeypatch):
+    monkeypatch.setattr("lowdim.rows.base.HELD_BYTES", held)
+    dd.from_pandas(FRAME, 6).to_parquet(tmp_path)
+    lazy = RESHAPED[change](dd.read_parquet(tmp_path))
+    same = lowdim.Projection(len(lazy.columns), len(lazy.columns), "identity")
+    for _ in range(3):
+        assert lowdim.certify(lazy, same.apply(lazy)).distortion == 0
+    result = lowdim.reduce(lazy, eps=0.6)
+    assert (result.plan.n, result.draws, result.certificate.ok) == (120, 1, True)
+
+
+def test_twins_are_found_in_a_frame_whose_order_changes(monkeypatch):
+    monkeypatch.setattr("lowdim.rows.base.HELD_BYTES", 0)
+    rows = X.copy()
+    rows[90] = rows[5]
+    rows[90, rows[5].argmax()] = np.nextafter(rows[5].max(), np.float32(np.inf))
+    for given, dtype in ((X, np.float32), (rows, np.float64)):
+        lazy = dd.from_pandas(pd.DataFrame(given), 3)
+        lazy = lazy.map_partitions(lambda part: part.sample(frac=1), meta=lazy._meta)
+        assert set(lowdim.reduce(lazy, eps=0.5).points.dtypes) == {np.dtype(dtype)}
+
+
+@pytest.mark.parametrize("options", [{}, {"smallest": True, "effort": 0}])
+def test_a_projected_frame_is_a_frame_that_parquet_takes(options, tmp_path):
+    frame = pd.DataFrame(X, np.arange(120)[::-1] * 2)
+    result = lowdim.reduce(dd.from_pandas(frame, 3, sort=False), eps=0.5, **options)
+    result.points.to_parquet(tmp_path)
+    saved = pd.read_parquet(tmp_path)
+    assert saved.index.tolist() == frame.index.tolist()
+    assert worst_distortion(X, saved) <= 0.5
+
+
+def test_a_column_of_vectors(tmp_path):
+    pd.DataFrame({"text": "a", "vector": list(X)}).to_parquet(tmp_path / "a.parquet")
+    lazy, p = dd.read_parquet(tmp_path / "a.parquet"), lowdim.Projection(900, 8)
+    for given in (lazy, lazy.vector):
+        np.testing.assert_allclose(p.apply(given).compute(), p.apply(X), atol=1e-4)
+
+
+def test_the_guard_on_a_cluster(cluster, run, tiny_blocks):
+    rows = X.copy()
+    rows[:, 0] = 1.7e9
+    zarr.create_array("in.zarr", data=rows, chunks=(25, 300))
+    command = f"reduce in.zarr -o out.zarr --eps 0.5 --scheduler {cluster.scheduler_address}"
+    assert run(f"{command} --no-check")[0] == 0
+    assert worst_distortion(rows, zarr.open("out.zarr")[:]) <= 0.5
 
 
 def test_bad_input():
@@ -154,7 +215,7 @@ def test_tasks_that_outlive_a_failure_leave_nothing(tmp_path, monkeypatch, kind)
         zarr.create_array(source, data=X)
     else:
         pd.DataFrame({"embedding": list(X)}).to_parquet(source)
-    rows, remove = open_rows(source, tmp_path / "out", Options()), os.rmdir
+    job, remove = open_job(source, tmp_path / "out", Options()), os.rmdir
 
     def postpone(graph, keys, **_):
         late.append(lambda: dask.get(graph, keys))
@@ -172,7 +233,7 @@ def test_tasks_that_outlive_a_failure_leave_nothing(tmp_path, monkeypatch, kind)
     monkeypatch.setattr(os, "rmdir", write_then_remove)
     with dask.config.set(scheduler=postpone), pytest.raises(KeyboardInterrupt):  # noqa: SIM117
         with replacing_folder(tmp_path / "out") as folder:
-            rows.store(rows.collection, folder)
+            job.store(job.rows.collection, folder)
     write_late()
     assert list(tmp_path.iterdir()) == [source]
 

@@ -282,6 +282,7 @@ def test_a_memory_map_saved_and_loaded(X, tmp_path, dtype):
         NeighborIndex.load(tmp_path / "light", mapped[::-1])
     with pytest.raises(ValueError, match=r"NeighborIndex\.load"):
         lowdim.load(tmp_path / "light")
+    assert lowdim.load(tmp_path / "whole").shape == mapped.shape
     (tmp_path / "short").write_bytes((tmp_path / "whole").read_bytes()[:5000])
     with pytest.raises(ValueError, match="not a whole file"):
         NeighborIndex.load(tmp_path / "short")

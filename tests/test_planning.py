@@ -125,6 +125,23 @@ def test_exact_bounds_match_the_failure_rate(family, unbiased):
     assert stats.binomtest(int(failures), draws, plan.failure).pvalue > 1e-4
 
 
+@pytest.mark.parametrize("n", [2, 100, 10**4, 10**9])
+@pytest.mark.parametrize("eps", [0.02, 0.05, 0.1, 0.3])
+@pytest.mark.parametrize("d", [384, 3000, 6000, 12_288, 50_000])
+def test_auto_never_draws_a_dear_matrix(n, eps, d):
+    plan = lowdim.plan(n, d, eps)
+    if plan.family == "orthogonal" and plan.reduces:
+        assert plan.k * d <= 2**25
+        assert plan.k**2 * d <= max(7e10, n * plan.k * d)
+
+
+def test_a_plan_for_few_wide_rows_says_what_is_cheaper():
+    plan = lowdim.plan(100, 12_288, 0.05)
+    assert not plan.reduces
+    assert "n - 1 = 99 dimensions: smallest=True" in str(plan)
+    assert "hadamard family is quick" in str(plan)
+
+
 def test_auto():
     assert lowdim.plan(**EXAMPLE).family == "rademacher"
     embeddings = lowdim.plan(1000, 768, 0.1)

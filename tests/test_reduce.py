@@ -1,3 +1,4 @@
+import gc
 import pickle
 
 import numpy as np
@@ -8,6 +9,7 @@ from scipy import sparse
 from scipy.spatial.distance import pdist
 
 import lowdim
+from lowdim.maps import cache, orthogonal
 from lowdim.maps.families import BOUNDS
 
 
@@ -115,6 +117,31 @@ def test_one_point_or_only_equal_points(family, n, rng):
     result = lowdim.reduce(X, eps=0.3, family=family)
     assert result.certificate.ok
     assert result.points.dtype == np.float32
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_the_identity_is_certified_without_measuring_a_pair(store, rng, monkeypatch):
+    monkeypatch.setattr("lowdim.certification.certify.Sides", None)
+    X = rng.integers(-1, 2, (300_000, 6)) * rng.choice([-1.0, 1.0], 6)  # some zeros are -0.0
+    X[::2] += 0.0
+    found = lowdim.reduce(store(X), eps=0.01).certificate
+    counts = np.unique(X + 0.0, axis=0, return_counts=True)[1]
+    assert (found.ok, found.exact, found.distortion) == (True, True, 0)
+    assert found.duplicates == (counts * (counts - 1) // 2).sum()
+
+
+def test_a_map_too_large_to_cache_is_drawn_once_for_later_rows(rng, monkeypatch):
+    draws, draw = [], orthogonal._draw
+    monkeypatch.setattr(cache, "CAPACITY", 10)
+    monkeypatch.setattr(orthogonal, "_draw", lambda *given: draws.append(1) or draw(*given))
+    X = rng.standard_normal((9, 333))
+    projection = lowdim.reduce(X, eps=0.5, family="orthogonal").projection
+    projection.apply(X[0])
+    assert len(draws) == 1
+    owner = id(projection)
+    del projection
+    gc.collect()
+    assert owner not in cache._owned
 
 
 def test_without_the_check_nothing_is_called_certified(rng):

@@ -8,11 +8,13 @@ from pathlib import Path
 
 import joblib
 import numpy as np
+import pandas as pd
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import lowdim
 from lowdim.maps import cache
+from lowdim.runtime import container
 from lowdim.runtime.threads import Workers, default_threads
 
 
@@ -131,3 +133,122 @@ def test_from_an_install_with_nowhere_to_cache(tmp_path):
         [sys.executable, "-c", program], env=os.environ | nowhere, cwd=tmp_path, check=True
     )
     assert not list(tmp_path.rglob("*.nbc"))
+
+
+def python(program, **variables):
+    command = [sys.executable, "-c", program]
+    return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
+
+
+def _flip_bytes(content):
+    middle = len(content) // 4
+    return (
+        content[:middle]
+        + bytes(255 - byte for byte in content[middle:][:64])
+        + content[middle + 64 :]
+    )
+
+
+@pytest.mark.parametrize(
+    ("ending", "damage"),
+    [("nbc", lambda content: b""), ("nbc", _flip_bytes), ("nbi", lambda content: content[:40])],
+    ids=["emptied", "overwritten", "index cut short"],
+)
+def test_a_damaged_kernel_cache_is_rebuilt(tmp_path, ending, damage):
+    def log():
+        done = python(f"{CHECKED_CALL}call()", NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1")
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    log()
+    for file in tmp_path.rglob(f"*.{ending}"):
+        file.write_bytes(damage(file.read_bytes()))
+    assert "data saved" in log()
+    assert "data saved" not in log()
+
+
+def test_a_later_numba_is_used_through_its_public_cache_alone(tmp_path):
+    later = "import numba; numba.version_info = numba.version_info._replace(full=(9, 0, 0))"
+    for expected in ("data saved", "data loaded"):
+        program = f"{later}{CHECKED_CALL}call()"
+        done = python(program, NUMBA_CACHE_DIR=str(tmp_path), NUMBA_DEBUG_CACHE="1")
+        assert (done.returncode, expected in done.stdout) == (0, True), done.stderr
+
+
+def test_a_disabled_compiler_is_named():
+    assert (
+        "unset NUMBA_DISABLE_JIT" in python(f"{CHECKED_CALL}call()", NUMBA_DISABLE_JIT="1").stderr
+    )
+
+
+@pytest.mark.parametrize("before", ["", "job()"], ids=["first use", "later use"])
+def test_a_thread_that_outlives_the_main_one_can_project(before):
+    program = f"""
+import threading, numpy, lowdim
+p = lowdim.Projection(4000, 256)
+def job():
+    print(len(p.apply(numpy.ones((600, 4000), "f4"), threads=2)))
+{before}
+threading.Thread(target=lambda: (threading.main_thread().join(), job())).start()
+"""
+    done = python(program)
+    assert done.stdout.split() == ["600"] * (1 + bool(before)), done.stderr
+
+
+def test_one_thread_means_one(tmp_path, rng):
+    path = str(tmp_path / "a.parquet")
+    pd.DataFrame(rng.random((300, 700))).add_prefix("x").to_parquet(path)
+    program = f"""
+import threading, numpy, lowdim, lowdim.rows.base
+lowdim.rows.base.BLOCK_BYTES = 1 << 18
+X, table = numpy.random.default_rng(0).random((600, 3000)), lowdim.read({path!r})
+lowdim.reduce(X, eps=0.5, smallest=True, effort=0, threads=1).projection.apply(X, threads=1)
+lowdim.certify(table, lowdim.reduce(table, eps=0.5, threads=1).points, threads=1)
+lowdim.NeighborIndex(X, threads=1).query(), lowdim.kmeans(X, 5, threads=1)
+print(threading.active_count())
+"""
+    done = python(program)
+    assert done.stdout.strip() == "1", done.stderr
+
+
+def test_reading_leaves_the_csv_modules_limit_alone(tmp_path):
+    (tmp_path / "a.csv").write_text(f"text,a,b\n{'long ' * 50_000},1.5,2\nshort,3.5,4\n")
+    program = f"""
+import csv, lowdim
+print(lowdim.read({str(tmp_path / "a.csv")!r}).points.tolist(), csv.field_size_limit())
+"""
+    assert python(program).stdout.strip() == "[[1.5, 2.0], [3.5, 4.0]] 131072"
+
+
+CONTAINERS = {
+    "version 2": {
+        "membership": "0::/pod/job",
+        "pod/job/memory.max": "max",
+        "pod/job/cpu.max": "max 100000",
+        "pod/memory.max": "900000000",
+        "pod/memory.current": "700000000",
+        "pod/memory.stat": "anon 5\nactive_file 40000000\ninactive_file 60000000",
+        "pod/cpu.max": "50000 100000",
+    },
+    "version 1, which shows only its own group": {
+        "membership": "4:memory:/docker/abc\n2:cpu,cpuacct:/docker/abc",
+        "memory/memory.limit_in_bytes": "900000000",
+        "memory/memory.usage_in_bytes": "700000000",
+        "memory/memory.stat": "inactive_file 1\ntotal_inactive_file 100000000",
+        "cpu/cpu.cfs_quota_us": "100000",
+        "cpu/cpu.cfs_period_us": "100000",
+    },
+}
+
+
+@pytest.mark.parametrize("kind", CONTAINERS)
+def test_the_limits_are_a_containers_own(kind, tmp_path, monkeypatch):
+    for name, content in CONTAINERS[kind].items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content + "\n")
+    monkeypatch.setattr(container, "MEMBERSHIP", tmp_path / "membership")
+    monkeypatch.setattr(container, "MOUNT", tmp_path)
+    monkeypatch.setattr(container, "most_cores", container.most_cores.__wrapped__)
+    assert default_threads() == 1
+    with pytest.raises(MemoryError, match=r"needs 400.0 MB of memory and only 300.0 MB"):
+        lowdim.Projection(10**6, 50).matrix()

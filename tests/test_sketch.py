@@ -122,8 +122,9 @@ def test_saving(tmp_path):
     sketch.save(tmp_path / "sketch")
     for copy in (Sketch.load(tmp_path / "sketch"), pickle.loads(pickle.dumps(sketch))):
         assert (copy.distance(sketch), repr(copy.norm())) == (0, repr(sketch.norm()))
-    with pytest.raises(ValueError, match=r"Sketch\.load"):
-        lowdim.load(tmp_path / "sketch")
+    assert lowdim.load(tmp_path / "sketch").distance(sketch) == 0
+    with pytest.raises(ValueError, match="holds a lowdim sketch"):
+        Projection.load(tmp_path / "sketch")
 
 
 @pytest.mark.parametrize("version", [1, 2])

@@ -55,6 +55,12 @@ def test_it_is_the_librarys_map_and_pickles_small():
     np.testing.assert_array_equal(clone(model).fit(X).transform(X), Y)
 
 
+def test_displaying_it_does_not_draw_its_matrix(monkeypatch):
+    model = RandomProjection(8).fit(X)
+    monkeypatch.setattr(lowdim.Projection, "matrix", lambda *_: pytest.fail("it was drawn"))
+    assert "RandomProjection" in model._repr_mimebundle_()["text/html"]
+
+
 def test_a_first_batch_plans_for_all_rows():
     model = RandomProjection(eps=0.5, n_samples=10**6).fit(X[:5])
     assert model.n_components_ == lowdim.plan(10**6, 1500, 0.5).k > lowdim.plan(5, 1500, 0.5).k

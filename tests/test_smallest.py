@@ -58,13 +58,16 @@ def test_it_saves_pickles_and_is_a_layer(fitted, tmp_path):
         lowdim.load(tmp_path / "short")
 
 
-def test_rows_held_back_foretell_new_rows():
-    result = lowdim.reduce(STRUCTURED[:200], eps=0.3, smallest=True)
-    pairs, ratios, _ = pair_ratios(STRUCTURED, result.projection.apply(STRUCTURED))
-    new_with_old = (pairs[:, 0] < 200) & (pairs[:, 1] >= 200)
-    actual, held = (np.abs(ratios[new_with_old] - 1) > 0.3).mean(), result.held_back
-    assert (held.rows, held.pairs) == (10, 10 * 190 + 45)
-    assert actual / 2 < held.violations / held.pairs < actual * 2
+def test_rows_held_back_foretell_new_rows(rng):
+    X = (rng.standard_normal((2000, 100)) / np.arange(1, 101) ** 0.7).astype(np.float32)
+    result = lowdim.reduce(X[:1200], eps=0.3, smallest=True)
+    pairs, ratios, _ = pair_ratios(X, X @ result.projection.matrix().T)
+    outside, new_rows = np.abs(ratios - 1) > 0.3, (pairs >= 1200).sum(axis=1)
+    held = result.held_back
+    assert (held.rows, held.pairs, held.fitted_pairs) == (60, 60 * 59 // 2, 60 * 1140)
+    assert held.violations / held.pairs == pytest.approx(outside[new_rows == 2].mean(), rel=0.5)
+    forecast = held.fitted_violations / held.fitted_pairs
+    assert forecast == pytest.approx(outside[new_rows == 1].mean(), rel=0.4)
 
 
 def test_effort_trades_time_for_k_and_repeats(monkeypatch):
@@ -144,6 +147,7 @@ def test_ctrl_c_keeps_the_best_so_far():
     seen = []
     with pytest.raises(lowdim.Interrupted) as stop:
         lowdim.reduce(STRUCTURED, eps=0.3, smallest=True, progress=interrupt)
+    assert pickle.loads(pickle.dumps(stop.value)).result.plan == stop.value.result.plan
     assert seen[0].endswith(f"k = {stop.value.result.plan.k}")
     assert worst_distortion(STRUCTURED, stop.value.result.points) <= 0.3
 

@@ -36,7 +36,7 @@ def test_a_version_1_fitted_file_opens(tmp_path):
     np.savez(tmp_path / "map.npz", description=text, basis=basis)
     signs = oracles.independent_entries(oracles.signs, 7, 5, range(300))
     p = lowdim.load(tmp_path / "map.npz")
-    np.testing.assert_allclose(p.apply(np.eye(300)).T, basis @ signs / 5**0.5, atol=1e-12)
+    np.testing.assert_allclose(p.matrix(), basis @ signs / 5**0.5, atol=1e-12)
     assert p.fit.eps == 0.2
 
 

@@ -42,7 +42,7 @@ def test_a_streamed_file_agrees_with_memory(run, name, load, family):
 
 
 def test_tiles_of_a_file_that_fit_in_a_block(run, monkeypatch):
-    monkeypatch.setattr("lowdim.inputs.sources.HELD_BYTES", 0)
+    monkeypatch.setattr("lowdim.rows.base.HELD_BYTES", 0)
     monkeypatch.setattr("lowdim.certification.all_pairs.TILE", 16)
     X = np.load("in.npy")
     found = lowdim.certify(lowdim.read("in.npy"), X[:, ::2] * 2**0.5)
@@ -55,8 +55,8 @@ def test_tiles_of_a_file_that_fit_in_a_block(run, monkeypatch):
     "store", [np.save, lambda name, X: sparse.save_npz(name, sparse.csr_array(X))]
 )
 def test_a_sampled_check_of_a_file_finds_one_close_pair(run, rng, monkeypatch, pair, store):
-    monkeypatch.setattr("lowdim.certification.certify.ALL_PAIRS_WORK", 0)
-    monkeypatch.setattr("lowdim.certification.certify._MOST_READ", 0)
+    monkeypatch.setattr("lowdim.certification.sampling.ALL_PAIRS_WORK", 0)
+    monkeypatch.setattr("lowdim.certification.sampling._MOST_READ", 0)
     X = rng.standard_normal((2000, 150), np.float32)
     X[pair[1]] = X[pair[0]]
     X[pair[1], 0] = np.nextafter(X[pair[0], 0], np.inf)

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lowdim.errors import DistortionError
+from lowdim.errors import DistortionError, DistortionWarning
 
 if TYPE_CHECKING:
     from lowdim.bounds.textbook import textbook_dim
@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from lowdim.certification.certify import certify
     from lowdim.clustering.kmeans import Clusters, kmeans
     from lowdim.formats.reading import read
-    from lowdim.maps.projection import Projection, load
+    from lowdim.loading import load
+    from lowdim.maps.projection import Projection
     from lowdim.neighbors.index import NeighborIndex
     from lowdim.planning.plan import Plan
     from lowdim.planning.solve import plan
@@ -19,11 +20,12 @@ if TYPE_CHECKING:
     from lowdim.reduction.result import Interrupted, Reduction
     from lowdim.streams.sketch import Sketch
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Certificate",
     "Clusters",
     "DistortionError",
+    "DistortionWarning",
     "Interrupted",
     "NeighborIndex",
     "Plan",
@@ -51,7 +53,7 @@ _MODULES = {
     "Sketch": "streams.sketch",
     "certify": "certification.certify",
     "kmeans": "clustering.kmeans",
-    "load": "maps.projection",
+    "load": "loading",
     "plan": "planning.solve",
     "read": "formats.reading",
     "reduce": "reduction.reduce",

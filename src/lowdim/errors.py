@@ -1,8 +1,16 @@
-"""The errors that callers may want to tell apart. All are ValueErrors."""
+"""The errors that lowdim raises on purpose, and its one warning. Any other error is a bug."""
+
+
+class InputError(ValueError):
+    """A value that was passed in, or a file, cannot be used."""
+
+
+class InputTypeError(TypeError):
+    """Something of the wrong type was passed in."""
 
 
 class DistortionError(ValueError):
-    """`reduce` could not keep every checked pair within eps.
+    """Some pair of rows could not be kept within eps.
 
     Attributes
     ----------
@@ -20,9 +28,21 @@ class DistortionError(ValueError):
         return str(self.args[0])
 
 
-class OutputOverflowError(ValueError):
+class RoundingError(DistortionError):
+    """Two rows differ too little, beside their size, for the floating-point type."""
+
+
+class OutputOverflowError(InputError):
     """Finite input gave sums too large for the floating-point type."""
 
 
-class TooLargeError(ValueError, MemoryError):
+class TooLargeError(InputError, MemoryError):
     """The result would not fit in this machine's memory."""
+
+
+class MissingExtraError(ModuleNotFoundError):
+    """An optional package is needed."""
+
+
+class DistortionWarning(UserWarning):
+    """Points were returned although some of their distances are not kept."""

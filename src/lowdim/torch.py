@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
-from lowdim.maps import storage
-from lowdim.maps.projection import Projection, from_description
+import numpy as np
+
+from lowdim.errors import InputError, InputTypeError, MissingExtraError
+from lowdim.maps.projection import Projection
 
 try:
     import torch
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError(
+    raise MissingExtraError(
         'lowdim.torch needs PyTorch; in lowdim\'s folder, run: pip install ".[torch]"'
     ) from error
 
@@ -28,7 +30,7 @@ class RandomProjection(torch.nn.Module):
     def __init__(self, projection: Projection) -> None:
         super().__init__()
         if not isinstance(projection, Projection):
-            raise TypeError(f"projection must be a lowdim.Projection, got {projection!r:.60}")
+            raise InputTypeError(f"projection must be a lowdim.Projection, got {projection!r:.60}")
         self.projection = projection
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
@@ -36,17 +38,20 @@ class RandomProjection(torch.nn.Module):
         return result.unflatten(0, x.shape[:-1]) if x.ndim > 2 else result
 
     def get_extra_state(self) -> dict[str, Any]:
-        state = storage.describe(self.projection)
-        if "basis" in state:  # `torch.load` takes tensors, but not arrays
-            state["basis"] = torch.tensor(state["basis"])
-        return state
+        # `torch.load` takes tensors, but not arrays.
+        return {
+            name: torch.tensor(value) if isinstance(value, np.ndarray) else value
+            for name, value in self.projection._describe().items()
+        }
 
     def set_extra_state(self, state: Any) -> None:
-        if "basis" in state:
-            state = state | {"basis": state["basis"].cpu().numpy()}
-        stored, own = from_description(state), self.projection
+        description = {
+            name: value.cpu().numpy() if isinstance(value, torch.Tensor) else value
+            for name, value in state.items()
+        }
+        stored, own = Projection._restore(description), self.projection
         if (stored.d, stored.k) != (own.d, own.k):
-            raise ValueError(
+            raise InputError(
                 f"the saved map takes {stored.d:,} to {stored.k:,} dimensions, "
                 f"but this layer takes {own.d:,} to {own.k:,}"
             )
@@ -76,16 +81,16 @@ def project_gradients(
     counts: dict[int, str] = {}
     for name, gradient in gradients.items():
         if not isinstance(gradient, torch.Tensor) or gradient.ndim == 0:
-            raise TypeError(
+            raise InputTypeError(
                 f"gradient {name!r} must be a tensor with the examples on its first axis"
             )
         counts.setdefault(len(gradient), name)
     if len(counts) > 1:
         found = ", ".join(f"{name!r} has {count}" for count, name in counts.items())
-        raise ValueError(f"all gradients must have the same number of examples, but {found}")
+        raise InputError(f"all gradients must have the same number of examples, but {found}")
     widths = {name: gradient.shape[1:].numel() for name, gradient in gradients.items()}
     if sum(widths.values()) != projection.d:
-        raise ValueError(
+        raise InputError(
             f"the gradients have {sum(widths.values()):,} values an example, "
             f"but this map's d is {projection.d:,}"
         )
@@ -97,7 +102,7 @@ def project_gradients(
             try:
                 part = projection.apply(rows, offset=offset)
             except ValueError as error:
-                raise ValueError(f"gradient {name!r}: {error}") from error
+                raise InputError(f"gradient {name!r}: {error}") from error
             total = part if total is None else total + part.to(total.device)
             offset += width
     assert total is not None

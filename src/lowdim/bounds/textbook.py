@@ -2,7 +2,8 @@
 
 import math
 
-from lowdim.inputs import scalars
+from lowdim.errors import InputError
+from lowdim.runtime import scalars
 
 
 def textbook_dim(n: int, eps: float, delta: float = 0.01) -> int:
@@ -17,7 +18,7 @@ def textbook_dim(n: int, eps: float, delta: float = 0.01) -> int:
     eps, delta = scalars.fraction("eps", eps), scalars.fraction("delta", delta)
     k = 8 / eps / eps * (math.log(2 * n * n) - math.log(delta))
     if math.isinf(k):
-        raise ValueError(f"eps={eps} is too small for any number of dimensions")
+        raise InputError(f"eps={eps} is too small for any number of dimensions")
     return math.ceil(k)
 
 

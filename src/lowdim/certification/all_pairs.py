@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from lowdim.certification.rows import Rows
 from lowdim.certification.tally import Band, Tally, judge
-from lowdim.inputs.points import FLOAT32, FLOAT64, Array
+from lowdim.geometry.distances import Distances
 from lowdim.kernels.cpu.intervals import bound_ratios, mark_unsettled
+from lowdim.rows.points import FLOAT32, FLOAT64, Array
 from lowdim.runtime.blocks import blocks, ceil_div, length
 from lowdim.runtime.threads import Task, Workers, serial_blas
 
@@ -25,7 +25,7 @@ _DIRECT_AT_ONCE = 1 << 16
 
 
 def _unsettled(
-    x: Rows, y: Rows, first: slice, second: slice, band: Band, dtype: np.dtype[Any]
+    x: Distances, y: Distances, first: slice, second: slice, band: Band, dtype: np.dtype[Any]
 ) -> tuple[Array, int]:
     """Return the tile's flat positions that need a direct sum, and the others' violations."""
     before, after = x.products(first, second, dtype), y.products(first, second, dtype)
@@ -45,7 +45,7 @@ def _unsettled(
     return np.flatnonzero(marks), violations
 
 
-def check_all(x: Rows, y: Rows, band: Band, workers: Workers) -> Tally:
+def check_all(x: Distances, y: Distances, band: Band, workers: Workers) -> Tally:
     threads = workers.count(x.n**2 / 2 * (x.width + y.width + 200) * 25e-12)
     sides = max(ceil_div(x.n, TILE), math.ceil(math.sqrt(2 * threads)) if threads > 1 else 1)
     parts = blocks(x.n, ceil_div(x.n, sides))

@@ -1,52 +1,22 @@
 """Choosing which pairs to check, and reporting on them."""
 
+import dataclasses
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
-from lowdim.certification import sampling
 from lowdim.certification.all_pairs import check_all
 from lowdim.certification.certificate import Certificate
-from lowdim.certification.rows import Rows, rows_of
+from lowdim.certification.sampling import Sides, violating_share_bound
 from lowdim.certification.tally import Band, Tally
-from lowdim.inputs import scalars, sources
-from lowdim.inputs.points import as_indexable
-from lowdim.runtime.memory import require_memory
-from lowdim.runtime.threads import Progress, Workers
-
-ALL_PAIRS_WORK = 1e12  # multiply-adds: about 12 seconds on two cores
-_PAIR_OVERHEAD = 300  # a pair's interval costs as much as this many multiply-adds
-_SAMPLE_WORK, _LEAST_SAMPLE, _MOST_SAMPLE = 2e9, 10_000, 1_000_000
-_LEAST_GATHERED = 100
-_MOST_READ = 100_000  # pairs, where each row is a read from a file
-
-
-def _sample_size(x: Rows, y: Rows, pairs: int | str) -> int | None:
-    """Return how many pairs to draw, or None to check them all."""
-    total, width = math.comb(x.n, 2), x.width + y.width
-    if pairs == "auto" and total * (width + _PAIR_OVERHEAD) > ALL_PAIRS_WORK:
-        most = _MOST_READ if x.is_stored or y.is_stored else _MOST_SAMPLE
-        pairs = max(_LEAST_SAMPLE, min(int(_SAMPLE_WORK / (width + 1)), most))
-    return pairs if isinstance(pairs, int) and pairs < total else None
-
-
-def _side(data: Any, name: str) -> Any:
-    source = sources.as_source(data)
-    return source if source and source.is_lazy else as_indexable(data, name)
-
-
-def _lazy_sample_size(sides: list[Any], pairs: int | str) -> int | None:
-    """Return how many pairs to gather from Dask, or None to bring all the rows here."""
-    lazy = [side for side in sides if isinstance(side, sources.Source)]
-    if not lazy or pairs == "all":
-        return None
-    n = lazy[0].shape[0]
-    row_bytes = sum(getattr(side, "row_bytes", None) or sources.row_bytes(side) for side in sides)
-    if n * row_bytes <= sources.HELD_BYTES or n < 2:
-        return None
-    if isinstance(pairs, str):
-        pairs = max(_LEAST_GATHERED, min(_MOST_READ, int(sources.HELD_BYTES / row_bytes)))
-    require_memory(int(2 * min(n, 2 * pairs) * row_bytes), "the sample", "ask for fewer pairs")
-    return pairs if pairs < math.comb(n, 2) else None
+from lowdim.errors import InputError
+from lowdim.geometry.fingerprints import Fingerprints
+from lowdim.rows.base import Rows
+from lowdim.rows.door import as_rows
+from lowdim.rows.points import working_dtype
+from lowdim.runtime import scalars
+from lowdim.runtime.threads import Progress, Workers, thread_limit
 
 
 def certify(
@@ -85,47 +55,76 @@ def certify(
         scalars.choice("pairs, unless it is a count,", pairs, ("auto", "all"))
     else:
         pairs = scalars.integer("pairs", pairs)
-    workers = Workers(scalars.threads(threads), progress, "checking")
-    before, after = _side(X, "X"), _side(Y, "Y")
-    n = before.shape[0]
-    if n != after.shape[0]:
-        raise ValueError(
-            f"X has {n:,} rows and Y has {after.shape[0]:,}; "
-            "they must be the same points, in the same order"
-        )
-    band = Band(-math.inf, math.inf) if eps is None else Band(1 - eps, 1 + eps)
-    near, near_pairs = Tally(), 0
-    if sample := _lazy_sample_size([before, after], pairs):
-        tally = sampling.check_gathered([before, after], sample, seed, band, workers)
-    else:
-        x = rows_of(as_indexable(before, "X"), "X", workers.silent())
-        y = rows_of(as_indexable(after, "Y"), "Y", workers.silent())
-        if sample := _sample_size(x, y, pairs):
-            tally = sampling.check_uniform(x, y, sample, seed, band, workers)
-        else:
-            tally = check_all(x, y, band, workers)
-        if sample and pairs == "auto":
-            near, near_pairs = sampling.check_near(
-                x, y, seed, band, workers.during("checking neighbours")
+    workers = Workers(scalars.threads(threads), progress)
+    with thread_limit(workers.threads):
+        x, y = as_rows(X, "X").beside(as_rows(Y, "Y"))
+        if x.shape[0] != y.shape[0]:
+            raise InputError(
+                f"X has {x.shape[0]:,} rows and Y has {y.shape[0]:,}; "
+                "they must be the same points, in the same order"
             )
-    share = None
-    if sample and eps is not None:
-        share = sampling.violating_share_bound(tally.violations, sample, confidence)
-    tally += near
 
+        @functools.cache
+        def fingerprints() -> Fingerprints:
+            return Fingerprints(x, working_dtype(x.dtype), workers.during("checking close pairs"))
+
+        return check(x, y, eps, workers, pairs, confidence, seed, fingerprints)
+
+
+def check(
+    x: Rows,
+    y: Rows,
+    eps: float | None,
+    workers: Workers,
+    pairs: int | str = "auto",
+    confidence: float = 0.95,
+    seed: int = 0,
+    fingerprints: Callable[[], Fingerprints] | None = None,
+) -> Certificate:
+    """`certify` for valid arguments. With the `fingerprints` of `x`, "auto" tries near pairs."""
+    band = Band(-math.inf, math.inf) if eps is None else Band(1 - eps, 1 + eps)
+    total, workers = math.comb(x.shape[0], 2), workers.during("checking")
+    every_pair = pairs == "all" or (isinstance(pairs, int) and pairs >= total)
+    sides = Sides(x, y, every_pair, band, workers)
+    sample = None if every_pair else pairs if isinstance(pairs, int) else sides.sample_size()
+    if sample is None:
+        assert sides.distances is not None
+        return _certificate(check_all(*sides.distances, band, workers), eps, total)
+    tally, near_pairs, share = sides.check_uniform(sample, seed), 0, None
+    if eps is not None:
+        share = violating_share_bound(tally.violations, sample, confidence)
+    if pairs == "auto" and fingerprints is not None:
+        near, near_pairs = sides.check_near(seed, fingerprints)
+        tally += near
+    return dataclasses.replace(
+        _certificate(tally, eps, sample),
+        exact=False,
+        near_pairs=near_pairs,
+        violating_share=share,
+        confidence=None if share is None else confidence,
+    )
+
+
+def unchanged(x: Rows, eps: float | None, workers: Workers) -> Certificate:
+    """The certificate of rows beside themselves. Only the equal ones need counting."""
+    duplicates = Fingerprints(x, working_dtype(x.dtype), workers.during("checking")).equal_pairs()
+    return _certificate(Tally(duplicates), eps, math.comb(x.shape[0], 2))
+
+
+def _certificate(tally: Tally, eps: float | None, pairs: int) -> Certificate:
     least, most = tally.least, tally.negated_most
     return Certificate(
         ok=None if eps is None else tally.violations == 0,
-        exact=sample is None,
+        exact=True,
         eps=eps,
-        pairs=sample or math.comb(n, 2),
-        near_pairs=near_pairs,
+        pairs=pairs,
+        near_pairs=0,
         duplicates=tally.duplicates,
         violations=tally.violations,
         min_ratio=least.value if least else 1.0,
         max_ratio=-most.value if most else 1.0,
         min_pair=least.pair if least else None,
         max_pair=most.pair if most else None,
-        violating_share=share,
-        confidence=None if share is None else confidence,
+        violating_share=None,
+        confidence=None,
     )

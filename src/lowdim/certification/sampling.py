@@ -1,25 +1,31 @@
-"""Some of the pairs: a uniform sample for the confidence bound, and near neighbours to refute."""
+"""Some of the pairs: how many, a uniform sample for the confidence bound, and others to refute."""
 
-from collections.abc import Callable
-from typing import Any
+import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
-from scipy import sparse, special
+from scipy import special
 
-from lowdim.certification.rows import Rows, rows_of
+from lowdim.certification.near import near_pairs
 from lowdim.certification.tally import Band, Tally, judge
-from lowdim.inputs import sources
-from lowdim.inputs.points import Array
-from lowdim.runtime.blocks import blocks, length, round_up
-from lowdim.runtime.pipeline import mapped
-from lowdim.runtime.threads import Workers, serial_blas
+from lowdim.geometry.distances import Distances, distances_of
+from lowdim.geometry.fingerprints import Fingerprints
+from lowdim.geometry.ratios import uniform_pairs
+from lowdim.rows import base
+from lowdim.rows.base import ALL, Rows
+from lowdim.rows.memory import MemoryRows
+from lowdim.rows.points import Array
+from lowdim.runtime.blocks import blocks, length
+from lowdim.runtime.threads import Workers
 
-_AT_ONCE = 1 << 14
-_SKETCH = 32  # dimensions in which neighbours are sought
-_LEAF = 256  # rows compared with each other
-_TREES = 2
-_FOLDED_COLUMNS = 1_000_003  # sparse columns beyond this share their weights
-_GROUP_ROWS, _WINDOW_ROWS, _MOST_GROUPS = 1 << 16, 1 << 21, 4  # these bound the memory
+ALL_PAIRS_WORK = 1e12  # multiply-adds: about 12 seconds on two cores
+_PAIR_OVERHEAD = 300  # a pair's interval costs as much as this many multiply-adds
+_SAMPLE_WORK, _LEAST_SAMPLE, _MOST_SAMPLE = 2e9, 10_000, 1_000_000
+_LEAST_GATHERED = 100
+_MOST_READ = 100_000  # pairs, where each row is a read from a file or from Dask
+_DRAWN_AT_ONCE, _JUDGED_AT_ONCE = 1 << 18, 1 << 14
+_GROUP_ROWS = 1 << 16
+_CLOSE_SHARES = 2.0 ** -np.arange(10, 50, 4)  # of their lengths; the widest that has few pairs
 
 
 def violating_share_bound(violations: int, pairs: int, confidence: float) -> float:
@@ -29,154 +35,95 @@ def violating_share_bound(violations: int, pairs: int, confidence: float) -> flo
     return float(special.betaincinv(violations + 1, pairs - violations, confidence))
 
 
-def _check(
-    x: Rows, y: Rows, count: int, pairs_of: Callable[[slice], Array], band: Band, workers: Workers
-) -> Tally:
+def _judge_all(x: Distances, y: Distances, pairs: Array, band: Band, workers: Workers) -> Tally:
     tallies: list[Tally] = []
 
     def check(part: slice) -> None:
-        first, second = np.ascontiguousarray(pairs_of(part).T)
+        first, second = np.ascontiguousarray(pairs[part].T)
         tallies.append(judge(x, y, first, second, band))
 
-    workers.each(check, blocks(count, _AT_ONCE), count * (x.width + y.width) * 1e-9)
+    seconds = len(pairs) * (x.width + y.width) * 1e-9
+    workers.silent().each(check, blocks(len(pairs), _JUDGED_AT_ONCE), seconds)
     return sum(tallies, Tally())
 
 
-def uniform_pairs(n: int, count: int, random: np.random.Generator) -> Array:
-    first = random.integers(n, size=count)
-    second = (first + random.integers(1, n, size=count)) % n
-    return np.sort(np.column_stack([first, second]), axis=1)
+class Sides:
+    """The same points before and after. Lazy ones are gathered if all will be read."""
 
+    def __init__(self, x: Rows, y: Rows, every_pair: bool, band: Band, workers: Workers) -> None:
+        self._x, self._y, self._band, self._workers = x, y, band, workers
+        self.n, self._row_bytes = x.shape[0], x.row_bytes + y.row_bytes
+        self.distances: tuple[Distances, Distances] | None = None
+        if x.is_lazy or y.is_lazy:
+            few = math.comb(self.n, 2) <= _LEAST_GATHERED
+            if not (every_pair or few or base.fits_in_memory(self.n * self._row_bytes)):
+                return
+            if x.is_lazy and y.is_lazy:
+                before, after = x.take_beside(y, ALL)
+                x, y = MemoryRows(before, x.name), MemoryRows(after, y.name)
+        self.distances = distances_of(x, workers.silent()), distances_of(y, workers.silent())
 
-def check_uniform(x: Rows, y: Rows, count: int, seed: int, band: Band, workers: Workers) -> Tally:
-    """Check `count` pairs drawn uniformly, with replacement."""
+    def sample_size(self) -> int | None:
+        """How many pairs to draw by default, or None to check them all."""
+        if self.distances is None:
+            return min(_MOST_READ, max(_LEAST_GATHERED, int(base.HELD_BYTES / self._row_bytes)))
+        x, y = self.distances
+        width = x.width + y.width
+        if math.comb(self.n, 2) * (width + _PAIR_OVERHEAD) <= ALL_PAIRS_WORK:
+            return None
+        most = _MOST_SAMPLE if x.is_held and y.is_held else _MOST_READ
+        count = max(_LEAST_SAMPLE, min(int(_SAMPLE_WORK / (width + 1)), most))
+        return count if count < math.comb(self.n, 2) else None
 
-    def draw(part: slice) -> Array:
-        return uniform_pairs(x.n, length(part), np.random.default_rng([seed, 0, part.start]))
+    def _judge(self, pairs: Array) -> Tally:
+        if not len(pairs):
+            return Tally()
+        if self.distances is not None:
+            return _judge_all(*self.distances, pairs, self._band, self._workers)
+        rows, places = np.unique(pairs, return_inverse=True)
+        x, y = (
+            distances_of(MemoryRows(points, f"the sample of {side.name}"), self._workers.silent())
+            for points, side in zip(
+                self._x.take_beside(self._y, rows), (self._x, self._y), strict=True
+            )
+        )
+        return _judge_all(x, y, places.reshape(-1, 2), self._band, self._workers).renumbered(rows)
 
-    return _check(x, y, count, draw, band, workers)
+    def check_uniform(self, count: int, seed: int) -> Tally:
+        """Check `count` pairs drawn uniformly, with replacement."""
+        total = Tally()
+        for part in blocks(count, _DRAWN_AT_ONCE):
+            random = np.random.default_rng([seed, 0, part.start])
+            total += self._judge(uniform_pairs(self.n, length(part), random))
+            self._workers.report(part.stop / count)
+        return total
 
+    def _groups(self) -> Iterator[tuple[Distances, Distances, range]]:
+        """Yield adjacent rows that are in memory: all at once if they are there already."""
+        if self.distances is None:
+            return
+        x, y = self.distances
+        if x.is_held and y.is_held:
+            yield x, y, range(self.n)
+            return
+        for rows in blocks(self.n, max(2, min(_GROUP_ROWS, base.height(self._row_bytes)))):
+            yield x.part(rows), y.part(rows), range(rows.start, rows.stop)
 
-def check_gathered(sides: list[Any], count: int, seed: int, band: Band, workers: Workers) -> Tally:
-    """`check_uniform` for Dask: the pairs' rows are brought here in one computation."""
-    from lowdim.inputs.chunked import gather
-
-    pairs = uniform_pairs(sides[0].shape[0], count, np.random.default_rng([seed, 0, 0]))
-    rows, places = np.unique(pairs, return_inverse=True)
-    parts = gather(sides, rows)
-    x, y = (
-        rows_of(part, f"the sample of {name}", workers.silent())
-        for part, name in zip(parts, "XY", strict=True)
-    )
-    return _check(x, y, count, places.reshape(-1, 2).__getitem__, band, workers).renumbered(rows)
-
-
-def _sketch(rows: Rows, seed: int, workers: Workers) -> Array:
-    """Fold the columns, with random weights, into a few float64 sums."""
-    first = rows.take(slice(0, 1))
-    d = first.shape[1] if isinstance(first, np.ndarray) else min(first.shape[1], _FOLDED_COLUMNS)
-    weights = np.random.default_rng([seed, 2]).standard_normal(d)
-    fold = sparse.csr_array((weights, np.arange(d) % _SKETCH, np.arange(d + 1)), (d, _SKETCH))
-    sketch = np.empty((rows.n, _SKETCH))
-
-    def fill(part: slice) -> None:
-        block = rows.take(part)
-        if isinstance(block, np.ndarray):
-            sketch[part] = block @ fold
-        else:
-            wrapped = block.data, block.indices % d, block.indptr
-            sketch[part] = (sparse.csr_array(wrapped, (length(part), d)) @ fold).toarray()
-
-    size = int((1 << 17) / (rows.width + _SKETCH)) + 1
-    workers.each(fill, blocks(rows.n, size), rows.n * rows.width * 2e-9)
-    return sketch
-
-
-def _tree_neighbours(points: Array, random: np.random.Generator) -> Array:
-    """Split at the median along random chords, and return each point's nearest in its leaf."""
-    nearest, groups = np.arange(len(points)), [np.arange(len(points))]
-    while groups:
-        group = groups.pop()
-        local = points[group] - points[random.choice(group)]
-        if len(group) > _LEAF:
-            order = np.argpartition(local @ local[random.integers(len(group))], len(group) // 2)
-            groups += np.split(group[order], [len(group) // 2])
-        else:
-            gaps = np.square(local).sum(axis=1) - 2 * local @ local.T
-            np.fill_diagonal(gaps, np.inf)
-            nearest[group] = group[gaps.argmin(axis=1)]
-    return nearest
-
-
-def _near_pairs(sketch: Array, random: np.random.Generator) -> Array:
-    """Pair each row with a near one. Rows with equal sketches pair up and then count as one."""
-    keys = sketch.view(np.dtype((np.void, sketch.strides[0]))).ravel()
-    _, leaders, groups = np.unique(keys, return_index=True, return_inverse=True)
-    distinct, pairs = sketch[leaders], [np.column_stack([np.arange(len(keys)), leaders[groups]])]
-    for _ in range(_TREES):
-        pairs.append(np.column_stack([leaders, leaders[_tree_neighbours(distinct, random)]]))
-    return np.concatenate(pairs)
-
-
-def _check_distinct(
-    x: Rows, y: Rows, found: Array, band: Band, workers: Workers
-) -> tuple[Tally, int]:
-    found = np.sort(found[found[:, 0] != found[:, 1]], axis=1)
-    pairs = np.column_stack(np.divmod(np.unique(found[:, 0] * x.n + found[:, 1]), x.n))
-    return _check(x, y, len(pairs), pairs.__getitem__, band, workers), len(pairs)
-
-
-def _check_within(
-    x: Rows, y: Rows, seed: int, band: Band, workers: Workers
-) -> tuple[Tally, int, Array]:
-    """Check near rows that are in memory. Return also a few coordinates for each row of `x`."""
-    random = np.random.default_rng([seed, 1])
-    sketches = [_sketch(rows, seed, workers.silent()) for rows in (x, y)]
-    found = np.concatenate([_near_pairs(sketch, random) for sketch in sketches])
-    keys = sketches[0] @ np.random.default_rng([seed, 3]).standard_normal((_SKETCH, 3))
-    return *_check_distinct(x, y, found, band, workers), keys
-
-
-def _closest_across(keys: Array, group: int) -> Array:
-    """Return the closest pairs of rows from different groups, among those next to each other."""
-    order = np.argsort(keys[:, 0])
-    gaps = sum(np.abs(np.diff(keys[order, at])) for at in range(keys.shape[1]))
-    wanted = np.flatnonzero((gaps > 0) & (np.diff(order // group) != 0))
-    closest = wanted[np.argsort(gaps[wanted])[:_AT_ONCE]]  # type: ignore[index]
-    return np.column_stack([order[closest], order[closest + 1]])
-
-
-def _check_in_groups(
-    x: Rows, y: Rows, seed: int, band: Band, workers: Workers
-) -> tuple[Tally, int]:
-    """Read adjacent rows a group at a time; between groups, look only for near-duplicates."""
-    group = max(2, min(_GROUP_ROWS, sources.height(x.row_bytes + y.row_bytes)))
-    total, count = Tally(), 0
-
-    def within(rows: slice) -> tuple[Tally, int, Array]:
-        tally, pairs, keys = _check_within(x.part(rows), y.part(rows), seed, band, Workers(1))
-        return tally.renumbered(range(rows.start, rows.stop)), pairs, keys
-
-    for window in blocks(x.n, round_up(_WINDOW_ROWS, group)):
-        groups, keys = blocks(window.stop, group, window.start), np.empty((length(window), 3))
-        threads = min(workers.count(1), _MOST_GROUPS)
-        for rows, (tally, pairs, some) in zip(groups, mapped(within, groups, threads), strict=True):
-            total, count = total + tally, count + pairs
-            keys[rows.start - window.start : rows.stop - window.start] = some
-            workers.report(rows.stop / x.n)
-        across = window.start + _closest_across(keys, group)
-        tally, pairs = _check_distinct(x, y, across, band, workers.silent())
-        total, count = total + tally, count + pairs
-    return total, count
-
-
-def check_near(x: Rows, y: Rows, seed: int, band: Band, workers: Workers) -> tuple[Tally, int]:
-    """Check the likeliest bad pairs, and return how many there were.
-
-    Rows that are close before are the first to suffer from rounding; rows that are close after
-    may have been collapsed.
-    """
-    with serial_blas():
-        if x.is_stored or y.is_stored:
-            return _check_in_groups(x, y, seed, band, workers)
-        return _check_within(x, y, seed, band, workers)[:2]
+    def check_near(self, seed: int, fingerprints: Callable[[], Fingerprints]) -> tuple[Tally, int]:
+        """Check near neighbours in each group, and the closest pairs of all. Return their count."""
+        total, count, widest = Tally(), 0, 0
+        workers = self._workers.during("checking neighbours")
+        for x, y, rows in self._groups():
+            pairs = near_pairs(x, y, seed, workers.silent())
+            total += _judge_all(x, y, pairs, self._band, workers).renumbered(rows)
+            count, widest = count + len(pairs), max(widest, len(rows))
+            workers.report(rows.stop / self.n)
+        if widest < self.n:
+            most = min(_JUDGED_AT_ONCE, self.sample_size() or 1)
+            for share in _CLOSE_SHARES:
+                close = fingerprints().close_pairs(share, most)
+                if close.complete:
+                    break
+            across = close.rows[np.ptp(close.rows // max(1, widest), axis=1) > 0]
+            total, count = total + self._judge(across), count + len(across)
+        return total, count

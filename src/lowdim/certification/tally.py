@@ -5,10 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowdim.certification.rows import Rows
-from lowdim.inputs.points import Array
-
-DUPLICATE_ULPS = 128  # equal rows' images may differ by this many roundings of their length
+from lowdim.geometry.distances import Distances
+from lowdim.geometry.ratios import measure
+from lowdim.rows.points import Array
 
 
 class Band(NamedTuple):
@@ -49,24 +48,7 @@ class Tally:
         )
 
 
-def measure(x: Rows, y: Rows, first: Array, second: Array) -> tuple[Array, Array]:
-    """Return these pairs' squared distances in `x`, and their ratios.
-
-    Duplicates have NaN for a ratio, unless their images part: then it is inf.
-    """
-    before, after = x.squared_distances(first, second), y.squared_distances(first, second)
-    (before_part, before_power), (after_part, after_power) = np.frexp(before), np.frexp(after)
-    with np.errstate(all="ignore"):
-        power = after_power - before_power + 2 * (y.exponent - x.exponent)
-        ratios = np.ldexp(after_part / before_part, power)
-    parted = np.flatnonzero((before == 0) & (after > 0))
-    lengths = np.maximum(y.squared_lengths(first[parted]), y.squared_lengths(second[parted]))
-    allowed = (DUPLICATE_ULPS * float(np.finfo(y.dtype).eps)) ** 2 * lengths
-    ratios[parted[after[parted] <= allowed]] = np.nan
-    return before, ratios
-
-
-def judge(x: Rows, y: Rows, first: Array, second: Array, band: Band) -> Tally:
+def judge(x: Distances, y: Distances, first: Array, second: Array, band: Band) -> Tally:
     before, ratios = measure(x, y, first, second)
     duplicate = before == 0
     if np.isnan(ratios).all():

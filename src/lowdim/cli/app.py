@@ -1,15 +1,20 @@
 """The `lowdim` command, and its exit statuses."""
 
 import atexit
+import functools
 import gc
-import sys
+import traceback
 import warnings
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
 import lowdim
 from lowdim.cli import apply, check, cluster, demo, neighbors, plan, reduce, terminal
+from lowdim.errors import InputError, InputTypeError, MissingExtraError
+
+_USERS_ERRORS = InputError, InputTypeError, MissingExtraError, OSError, MemoryError
 
 app = typer.Typer(
     add_completion=False,
@@ -18,8 +23,36 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    return str(error) or type(error).__name__
+
+
+def _with_status(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn errors into exit statuses before Typer does: it takes any EOFError for a Ctrl-D."""
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        try:
+            command(**given)
+        except (typer.Exit, BrokenPipeError):
+            raise
+        except (lowdim.DistortionError, *_USERS_ERRORS) as error:
+            terminal.say(f"Error: {_cause(error)}")
+            raise typer.Exit(1 if isinstance(error, lowdim.DistortionError) else 2) from error
+        except Exception as error:
+            terminal.say(traceback.format_exc())
+            terminal.say(f"Internal error: this is a fault in lowdim {lowdim.__version__}.")
+            raise typer.Exit(3) from error
+
+    return run
+
+
 for module in (demo, plan, reduce, apply, check, neighbors, cluster):
-    app.command()(getattr(module, module.__name__.rpartition(".")[2]))
+    app.command()(_with_status(getattr(module, module.__name__.rpartition(".")[2])))
 
 
 def _show_version(asked: bool) -> None:
@@ -36,14 +69,9 @@ def _(
 ) -> None:
     """Shrink high-dimensional points and keep every pairwise distance.
 
-    Exit status: 0 done, 1 the distances do not hold, 2 bad input or usage, 130 interrupted.
+    Exit status: 0 done, 1 the distances do not hold, 2 bad input or usage, 3 a fault in lowdim,
+    130 interrupted.
     """
-
-
-def _cause(error: Exception) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}"
-    return str(error) or type(error).__name__
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -53,8 +81,4 @@ def main(arguments: list[str] | None = None) -> None:
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
     warnings.showwarning = lambda message, *_, **__: terminal.say(f"Warning: {message}")
-    try:
-        app(arguments, prog_name="lowdim")
-    except (ValueError, TypeError, OSError, MemoryError, ModuleNotFoundError) as error:
-        terminal.say(f"Error: {_cause(error)}")
-        sys.exit(1 if isinstance(error, lowdim.DistortionError) else 2)
+    app(arguments, prog_name="lowdim")

@@ -21,15 +21,21 @@ def apply(
     source: options.Input,
     output: options.Output,
     layout: options.Layout,
-    check: Annotated[bool, Option(help="Check a fitted map's output against its eps.")] = True,
+    check: Annotated[bool, Option(help="Write nothing if the distances do not hold.")] = True,
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Project more points with a saved map. Named columns are matched by name."""
     from lowdim.formats import writing
+    from lowdim.maps.new_rows import warn_of_new_rows
+    from lowdim.reduction.guard import Promise
+    from lowdim.reduction.precision import project_guarded
+    from lowdim.rows.door import as_rows
+    from lowdim.runtime.threads import Workers
 
-    files, kind = Files([map_file, source], [output], force), writing.kind_of(output)
-    projection, certificate, notes = lowdim.load(map_file), None, None
+    files, certificate, notes = Files([map_file, source], [output], force), None, None
+    writing.kind_of(output)
+    projection = lowdim.Projection.load(map_file)
     with (
         contextlib.suppress(_NotKeptError),
         files.writing() as opened,
@@ -39,20 +45,30 @@ def apply(
         table = files.read(source, layout, **known).matched(
             projection.columns, projection.d, "the map"
         )
-        table.destination = opened[output] if kind == "npy" else None
-        projected, n = projection.apply(table, progress=bar), table.shape[0]
+        rows, target = as_rows(table, exact=check), writing.Output(opened[output], output)
+        promise, n = Promise.of_map(projection, is_binding=check), rows.shape[0]
+        result = project_guarded(projection, rows, promise, Workers(progress=bar), target.sink)
+        for failure in result.failures:
+            terminal.say(f"Warning: {failure}")
+        projected, new_rows = (
+            table.wrap(result.images),
+            warn_of_new_rows(projection, rows, result.images),
+        )
         if check and projection.fit is not None and n > 1:
             certificate = lowdim.certify(table, projected, projection.fit.eps, progress=bar)
             if certificate.ok is False:
                 raise _NotKeptError
-        notes = writing.write(opened[output], output, projected)
+        notes = target.finish(projected)
+    checks = [str(each) for each in (certificate, new_rows) if each is not None]
     lines = [
         str(table),
         f"{n:,} points from {projection.d:,} to {projection.k:,} dimensions.",
-        str(certificate or "Not checked."),
+        *(checks or ["Not checked."]),
+        *result.notes,
         "Nothing was written; --no-check writes it regardless." if notes is None else files.wrote(),
         *(notes or ()),
     ]
-    fields = {"n": n, "projection": projection, "certificate": certificate, "input": about(table)}
+    fields = {"n": n, "projection": result.projection, "certificate": certificate}
+    fields |= {"new_rows": new_rows, "notes": result.notes + result.failures, "input": about(table)}
     terminal.show("\n".join(lines), as_json, fields, output=None if notes is None else str(output))
     raise Exit(1 if notes is None else 0)

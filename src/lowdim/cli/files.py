@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from lowdim.cli.options import Layout
+from lowdim.errors import InputError
 from lowdim.runtime.files import replacing
 
 if TYPE_CHECKING:
@@ -33,32 +34,32 @@ class Files:
         self.outputs, self._force = [path for path in outputs if path is not None], force
         self._folder, every = folder, [*filter(None, [folder]), *self.outputs]
         if given.count(Path("-")) > 1:
-            raise ValueError("only one input can come from standard input")
+            raise InputError("only one input can come from standard input")
         for position, path in enumerate(every):
             if any(_same(path, other) for other in every[:position]):
-                raise ValueError(f"{path} is named for two outputs; give each its own name")
+                raise InputError(f"{path} is named for two outputs; give each its own name")
             self.check(path)
 
     def check(self, path: Path) -> None:
         folder = path.resolve().parent
         if any(_same(path, source) for source in self._inputs):
-            raise ValueError(f"{path} is also an input; choose another name for the output")
+            raise InputError(f"{path} is also an input; choose another name for the output")
         if any(source.resolve() in path.resolve().parents for source in self._inputs):
-            raise ValueError(f"{path} is inside an input; choose another folder for the output")
+            raise InputError(f"{path} is inside an input; choose another folder for the output")
         if any(path.resolve() in source.resolve().parents for source in self._inputs):
-            raise ValueError(f"{path} holds an input; choose another name for the output")
+            raise InputError(f"{path} holds an input; choose another name for the output")
         if self._folder is not None and self._folder.resolve() in path.resolve().parents:
-            raise ValueError(f"{path} is inside {self._folder}, which will be replaced")
+            raise InputError(f"{path} is inside {self._folder}, which will be replaced")
         if path.exists() and not path.is_file() and path != self._folder:
-            raise ValueError(f"{path} is not a regular file; give the name of a file to write")
+            raise InputError(f"{path} is not a regular file; give the name of a file to write")
         if path.exists() and not self._force:
-            raise ValueError(f"{path} exists; add --force to replace it")
+            raise InputError(f"{path} exists; add --force to replace it")
         if path.is_file() and not os.access(path, os.W_OK):
-            raise ValueError(f"cannot replace {path}: it is read-only")
+            raise InputError(f"cannot replace {path}: it is read-only")
         if not folder.is_dir():
-            raise ValueError(f"cannot write {path}: its folder does not exist")
+            raise InputError(f"cannot write {path}: its folder does not exist")
         if not os.access(folder, os.W_OK | os.X_OK):
-            raise ValueError(f"cannot write {path}: its folder is not writable")
+            raise InputError(f"cannot write {path}: its folder is not writable")
 
     def read(self, path: Path, layout: Layout, **known: Any) -> "Table":
         """Open an input. Temporary files go beside the output, as /tmp may be held in memory."""
@@ -67,7 +68,7 @@ class Files:
         scratch = self.outputs[0].resolve().parent if self.outputs else None
         table = open_table(path, checked_options(**layout, **known, scratch=scratch))
         if table.is_vector and not known:  # only a map's or an index's width makes it a row
-            raise ValueError(f"{path} must have a row for each point, but is one vector")
+            raise InputError(f"{path} must have a row for each point, but is one vector")
         return table
 
     @contextlib.contextmanager

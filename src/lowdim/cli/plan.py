@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from lowdim.cli import options, terminal
 from lowdim.cli.files import Files, about
+from lowdim.errors import InputError
 
 
 @options.reads_files
@@ -37,7 +38,7 @@ def plan(
     elif file is None and n is not None and d is not None:
         result, lines, extra = solve.plan(n, d, **wanted), [], {}
     else:
-        raise ValueError("give either a file, or both -n and -d")
+        raise InputError("give either a file, or both -n and -d")
     if explain:
         extra["explanation"] = result.explain()
     terminal.show(

@@ -9,6 +9,7 @@ from typer import Exit, Option
 import lowdim
 from lowdim.cli import options, terminal
 from lowdim.cli.files import Files, about
+from lowdim.errors import InputError
 
 
 class _Job(NamedTuple):
@@ -60,7 +61,7 @@ def reduce(
     if scheduler is None:
         table, result, lines, status = _reduce_here(job, report, force)
     elif smallest or report is not None:
-        raise ValueError("--smallest and --report do not run on a cluster")
+        raise InputError("--smallest and --report do not run on a cluster")
     else:
         table, result, lines, status = _reduce_on_cluster(job, scheduler, force)
     text = "\n".join([str(table), str(result), *lines])
@@ -73,17 +74,18 @@ def _reduce_here(job: _Job, report: Path | None, force: bool) -> _Outcome:
 
     source, output, save_map, layout, wanted = job
     files = Files([source], [output, save_map, report], force)
-    kind, status = writing.kind_of(output), 0
+    writing.kind_of(output)
+    status = 0
     if report is not None:
         importlib.import_module("lowdim.report")  # a missing extra is found before the work
     with files.writing() as opened, terminal.progress_bar() as bar:
         table = files.read(source, layout)
-        table.destination = opened[output] if kind == "npy" else None
+        target = writing.Output(opened[output], output)
         try:
-            result = lowdim.reduce(table, **wanted, progress=bar)
+            result = lowdim.reduce(table, **wanted, progress=bar, _into=target.sink)
         except lowdim.Interrupted as stop:
             result, status = stop.result, 130
-        notes = writing.write(opened[output], output, result.points)
+        notes = target.finish(result.points)
         if save_map is not None:
             result.projection.save(opened[save_map])
         if report is not None:
@@ -100,15 +102,15 @@ def _reduce_on_cluster(job: _Job, scheduler: str, force: bool) -> _Outcome:
 
     source, output, save_map, layout, wanted = job
     files = Files([source], [save_map], force, folder=output)
-    rows = cluster.open_rows(source, output, checked_options(**layout))
+    on_cluster = cluster.open_job(source, output, checked_options(**layout))
     with (
         files.writing() as opened,
         cluster.replacing_folder(output) as folder,
         cluster.connected(scheduler),
     ):
-        result = lowdim.reduce(rows, **wanted)
-        rows.store(result.points, folder)
+        result = lowdim.reduce(on_cluster.rows, **wanted)
+        on_cluster.store(result.points, folder)
         if save_map is not None:
             result.projection.save(opened[save_map])
         files.check(output)  # another program may have made it since
-    return _Outcome(rows.table, result, [files.wrote()])
+    return _Outcome(on_cluster.table, result, [files.wrote()])

@@ -11,14 +11,16 @@ from scipy import sparse
 from lowdim.clustering import seeding
 from lowdim.clustering.lloyd import Centres, Lloyd, nearest_centres
 from lowdim.clustering.weighted import Weighted
-from lowdim.inputs import containers, scalars
-from lowdim.inputs.points import FLOAT64, Array, as_points, working_dtype
-from lowdim.inputs.sparse import squeeze_columns
+from lowdim.errors import InputError
 from lowdim.neighbors.embedding import SplitEmbedding, leading_directions
 from lowdim.neighbors.scaled import Scaled, in_row_order
 from lowdim.neighbors.search import Queries, Searcher
+from lowdim.rows.door import all_points, as_rows
+from lowdim.rows.points import FLOAT64, Array, working_dtype
+from lowdim.rows.sparse import squeeze_columns
+from lowdim.runtime import scalars
 from lowdim.runtime.memory import allocate, require_memory
-from lowdim.runtime.threads import Progress, Workers, serial_blas
+from lowdim.runtime.threads import Progress, Workers, serial_blas, thread_limit
 
 _TOLERANCE = 5e-5  # a step's gain, as a share of the inertia, at which to stop
 _POLISH_TOLERANCE = 5e-4  # full-size steps cost many times more
@@ -52,7 +54,7 @@ class Clusters:
 
     def predict(self, X: Any, *, threads: int | None = None) -> Array:
         """Return the nearest centre of each row of `X`."""
-        return assign(self.centers, containers.in_order(X, self._columns, "X"), threads)[0]
+        return assign(self.centers, as_rows(X, columns=self._columns), threads)[0]
 
     def __str__(self) -> str:
         (count, d), sizes = (
@@ -84,9 +86,11 @@ def _assign(data: Scaled, centers: Array, workers: Workers) -> tuple[Array, floa
 
 def assign(centers: Array, X: Any, threads: int | None = None) -> tuple[Array, float]:
     """Return the nearest centre of each row of `X`, and the sum of the squared distances."""
-    points, workers = in_row_order(as_points(X)), Workers(scalars.threads(threads))
+    workers = Workers(scalars.threads(threads))
+    with thread_limit(workers.threads):
+        points = in_row_order(all_points(as_rows(X)))
     if points.shape[1] != centers.shape[1]:
-        raise ValueError(
+        raise InputError(
             f"X has {points.shape[1]:,} columns but the centres have {centers.shape[1]:,}"
         )
     unit = Scaled.of(centers, "the centres", "euclidean", workers).unit
@@ -187,10 +191,12 @@ def kmeans(
     starts = None if n_init is None else scalars.integer("n_init", n_init)
     most = scalars.integer("max_iter", max_iter)
     workers = Workers(scalars.threads(threads), progress, "clustering")
-    points = in_row_order(as_points(X))
+    with thread_limit(workers.threads):
+        rows = as_rows(X)
+        points = in_row_order(all_points(rows))
     n, d = points.shape
     if count > n:
-        raise ValueError(f"n_clusters is {count:,} but X has only {n:,} rows")
+        raise InputError(f"n_clusters is {count:,} but X has only {n:,} rows")
     data = Scaled.of(points, "X", "euclidean", workers)
     used: Any = slice(None)
     if not isinstance(points, np.ndarray) and points.nnz:  # unused columns would cost time too
@@ -209,6 +215,4 @@ def kmeans(
 
         message = f"found {found:,} distinct clusters, not {count:,}; X may have repeated rows"
         warnings.warn(message, ConvergenceWarning, stacklevel=2)
-    return Clusters(
-        labels, centers, inertia, d if k == data.d else k, steps, containers.names_of(X)
-    )
+    return Clusters(labels, centers, inertia, d if k == data.d else k, steps, rows.columns)

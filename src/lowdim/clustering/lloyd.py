@@ -7,10 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from lowdim.clustering.weighted import Weighted
-from lowdim.inputs.points import FLOAT64, Array, working_dtype
 from lowdim.kernels.cpu import centroids
 from lowdim.maps.tiles import BLAS_SECONDS, MEMORY_SECONDS
 from lowdim.neighbors.scaled import Scaled, is_readable, readable, squared_lengths
+from lowdim.rows.points import FLOAT64, Array, working_dtype
 from lowdim.runtime.blocks import blocks, ceil_div, length
 from lowdim.runtime.threads import Workers
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from lowdim.clustering.weighted import Weighted
-from lowdim.inputs.points import FLOAT64, Array
+from lowdim.rows.points import FLOAT64, Array
 from lowdim.runtime.threads import Workers
 
 _ROWS_PER_CENTRE = 20

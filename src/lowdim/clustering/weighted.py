@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowdim.inputs.points import Array
 from lowdim.neighbors.scaled import Scaled
+from lowdim.rows.points import Array
 from lowdim.runtime.threads import Workers
 
 

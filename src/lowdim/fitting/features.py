@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from lowdim.inputs.points import Array
+from lowdim.rows.points import Array
 from lowdim.runtime.blocks import blocks, ceil_div
 from lowdim.runtime.threads import Workers
 

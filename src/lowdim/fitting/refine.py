@@ -7,8 +7,8 @@ import numpy as np
 
 from lowdim.fitting.features import Features, product
 from lowdim.fitting.scan import Pairs, Scanner
-from lowdim.inputs.points import Array
 from lowdim.kernels.cpu.pairs import add_forces, measure_strain
+from lowdim.rows.points import Array
 from lowdim.runtime.blocks import blocks, ceil_div
 from lowdim.runtime.threads import Workers
 

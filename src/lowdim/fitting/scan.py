@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowdim.certification.rows import Rows
-from lowdim.inputs.points import FLOAT32, Array
+from lowdim.geometry.distances import Distances
 from lowdim.kernels.cpu.pairs import LEAST_DISTANCE, fill_weights, mark_strained, measure_ratios
+from lowdim.rows.points import FLOAT32, Array
 from lowdim.runtime.blocks import blocks, length
 from lowdim.runtime.threads import Workers
 
@@ -42,11 +42,12 @@ class Scanner:
     """
 
     def __init__(
-        self, x: Rows, fitted_rows: int, exponent: int, width: int, workers: Workers
+        self, x: Distances, fitted_rows: int, exponent: int, width: int, workers: Workers
     ) -> None:
         self._x, self._exponent, self._workers = x, exponent, workers
         self._active_per_row = min(max(width // 16, 60), 120)  # they cost about what a product does
         self._parts = blocks(fitted_rows, TILE) + blocks(x.n, TILE, fitted_rows)
+        self._first_unseen = len(blocks(fitted_rows, TILE))
         self._kept: dict[tuple[int, int], Array] = {}
 
     def distances(self, first: Array, second: Array) -> Array:
@@ -77,6 +78,22 @@ class Scanner:
         if len(self._kept) * 4 * TILE**2 < KEPT_BYTES:
             self._kept[key] = weights
         return np.asarray(weights)
+
+    def count_outside(self, y: Array, eps: float, among_unseen: bool) -> tuple[int, float]:
+        """Count the unseen rows' pairs outside eps, with each other or with the fitted rows.
+
+        Return also the distortion of those pairs.
+        """
+        seen, unseen = self._parts[: self._first_unseen], self._parts[self._first_unseen :]
+        among = itertools.combinations_with_replacement(unseen, 2)
+        count, worst = 0, 0.0
+        for first, second in among if among_unseen else itertools.product(seen, unseen):
+            weights = self._weights(first, second)
+            down, across = (each.astype(np.int32) for each in np.nonzero(weights))
+            pairs = Pairs(down + first.start, across + second.start, weights[down, across])
+            errors = np.abs(pairs.ratios(y) - 1)
+            count, worst = count + int((errors > eps).sum()), max(worst, errors.max(initial=0))
+        return count, float(worst)
 
     def _room(self, pairs: int, rows: int) -> int:
         """How many of a tile's pairs may be watched."""

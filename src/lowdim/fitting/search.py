@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from lowdim.certification.rows import rows_of
+from lowdim.errors import InputError
 from lowdim.fitting.features import Features, hybrid, principal_directions, product
 from lowdim.fitting.refine import Fit, refine
 from lowdim.fitting.scan import Scan, Scanner
-from lowdim.inputs.points import FLOAT32, FLOAT64, Array, Points
+from lowdim.geometry.distances import distances_of
 from lowdim.maps.projection import Projection
+from lowdim.rows.points import FLOAT32, FLOAT64, Array, Points
 from lowdim.runtime.blocks import row_blocks
 from lowdim.runtime.memory import require_memory
 from lowdim.runtime.threads import Workers
@@ -31,19 +32,25 @@ _LAST_ROUNDS = 25
 
 @dataclass(frozen=True)
 class HeldBack:
-    """How the pairs of rows that the fit had not yet seen fared, before its last refinement."""
+    """How the rows that the fit had not yet seen fared, before its last refinement."""
 
     rows: int
-    pairs: int
+    pairs: int  # among those rows
     violations: int
     eps: float
     distortion: float
+    fitted_pairs: int = 0  # of one of those rows and one that the fit had seen
+    fitted_violations: int = 0
 
     def __str__(self) -> str:
+        own = f"{100 * self.violations / self.pairs:.2g}% of their {self.pairs:,} own pairs"
+        if self.fitted_pairs:
+            share = self.fitted_violations / self.fitted_pairs
+            own += f" and {100 * share:.2g}% of their distances to the other rows"
         return (
-            f"Before the last refinement, {self.rows:,} rows were still unseen: "
-            f"{100 * self.violations / self.pairs:.2g}% of their pairs were outside eps = "
-            f"{self.eps:.3g}, the worst by {self.distortion:.2g}. Expect the like of new rows."
+            f"Before the last refinement, {self.rows:,} rows were still unseen: {own} were "
+            f"outside eps = {self.eps:.3g}, the worst by {self.distortion:.2g}. "
+            "Expect the like of new rows."
         )
 
 
@@ -69,17 +76,17 @@ class Search:
         direct = isinstance(x, np.ndarray) and d <= _WIDEST
         width = d if direct else min(d, max(planned_k, min(2 * n, 2048)))
         self.base = Projection(d, d, "identity") if width == d else Projection(d, width, seed=seed)
-        work = math.comb(n, 2) * (rows_of(x, "X", workers).width + width + 300)
+        work = math.comb(n, 2) * (distances_of(x, workers).width + width + 300)
         if work > _MOST_WORK:
-            raise ValueError(
+            raise InputError(
                 f"the smallest k for {n:,} rows would take {work:.1e} multiply-adds for each pass "
                 f"over the pairs, and the limit is {_MOST_WORK:.0e}; search on a sample of at most "
                 f"{int(n * math.sqrt(_MOST_WORK / work)):,} rows, or leave out smallest"
             )
         require_memory(32 * n * width, "the search for the smallest k", "search on fewer rows")
         x = x[self._random.permutation(n)]
-        self._n, self._x = n, rows_of(x, "X", workers)
-        self._seen = n - min(n // 20, 500) if effort else n
+        self._n, self._x = n, distances_of(x, workers)
+        self._seen = n - min(max(n // 20, 2), 500) if effort and n >= 20 else n
         z, self._scanner = self._centred(x)
         self._directions, sizes = principal_directions(
             z[: self._seen], DIRECTIONS, self._random, workers
@@ -129,11 +136,17 @@ class Search:
         directions = np.linalg.eigh(y.T @ y)[1][:, ::-1]
         return np.asarray(matrix @ hybrid(directions, k, self._random, self._workers))
 
+    def _held_back(self, matrix: Array, eps: float) -> HeldBack:
+        """Two new rows fare worse than a new and a fitted one, so each kind is counted apart."""
+        y, unseen = product(self._features.z, matrix, self._workers), self._n - self._seen
+        own, own_worst = self._scanner.count_outside(y, eps, among_unseen=True)
+        across, across_worst = self._scanner.count_outside(y, eps, among_unseen=False)
+        worst = max(own_worst, across_worst)
+        return HeldBack(unseen, math.comb(unseen, 2), own, eps, worst, unseen * self._seen, across)
+
     def _finish(self, matrix: Array, eps: float) -> Candidate:
         """Let the fit see the rows that were held back."""
-        unseen, pairs = self._n - self._seen, math.comb(self._n, 2) - math.comb(self._seen, 2)
-        scan = self._scan(matrix, eps)
-        report = HeldBack(unseen, pairs, scan.violations, eps, scan.distortion) if unseen else None
+        report = self._held_back(matrix, eps) if self._seen < self._n else None
         fit = self._fit(self._n, matrix, _MARGIN * eps, _LAST_ROUNDS * self._effort)
         return Candidate(fit.matrix, fit.distortion, report)
 

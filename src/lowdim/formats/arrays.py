@@ -9,13 +9,14 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from lowdim.formats import spool
+from lowdim.errors import InputError
 from lowdim.formats.errors import library, require_backed
 from lowdim.formats.options import Options
-from lowdim.formats.spool import DenseFile, SparseFile
 from lowdim.formats.table import Table, listing
-from lowdim.inputs import sources
-from lowdim.inputs.points import Array, as_points_or_vector, check_dtype, check_shape
+from lowdim.rows import base, spool
+from lowdim.rows.door import as_rows
+from lowdim.rows.points import Array, check_dtype, check_shape
+from lowdim.rows.spool import DenseFile, SparseFile
 from lowdim.runtime.archives import require_room
 
 
@@ -23,12 +24,12 @@ def choose(matrices: Collection[str], options: Options, default: str | None = No
     """Return the name of the data set to read, among those in a container."""
     wanted = options.dataset and options.dataset.strip("/")
     if not matrices:
-        raise ValueError("it holds no matrix of numbers")
+        raise InputError("it holds no matrix of numbers")
     if wanted is None and (default in matrices or len(matrices) == 1):
         return default if default is not None and default in matrices else next(iter(matrices))
     if wanted is None or wanted not in matrices:
         lack = "" if wanted is None else f"has no matrix {wanted!r}, but "
-        raise ValueError(
+        raise InputError(
             f"it {lack}holds {len(matrices)} array{'s' * (len(matrices) > 1)} "
             f"({listing(matrices, 20)}); choose one with --dataset"
         )
@@ -56,7 +57,7 @@ def sliced(name: str, shape: tuple[int, ...], dtype: Any, read: Callable[[slice]
     if len(shape) == 1:
         return Table.of(name, np.asarray(read(slice(0, shape[0])))[None], is_vector=True)
     n, d = map(int, shape)
-    height = sources.height(d * np.dtype(dtype).itemsize)
+    height = base.height(d * np.dtype(dtype).itemsize)
 
     def stream() -> Iterator[Array]:
         return (np.asarray(read(slice(top, min(top + height, n)))) for top in range(0, n, height))
@@ -91,9 +92,9 @@ def read_npy(path: Path, options: Options) -> Table:
     check_shape(shape, "it")
     n, d = (1, *shape)[-2:]
     rows = spool.held_if_small(DenseFile(file, file.tell(), (d, n) if fortran else (n, d), dtype))
-    if fortran and not isinstance(rows, np.ndarray):
+    if fortran and rows.held is None:
         return turned(Table.of(str(path), rows), options)
-    return Table.of(str(path), rows.T if fortran else rows, is_vector=len(shape) == 1)  # type: ignore[union-attr]
+    return Table.of(str(path), rows.whole().T if fortran else rows, is_vector=len(shape) == 1)
 
 
 class _Member:
@@ -109,7 +110,7 @@ class _Member:
 
     def __getitem__(self, rows: slice) -> Array:
         if self._start + self.shape[0] * self._row_bytes > self._size:
-            raise ValueError(f"it is cut short of the shape that it claims, {self.shape}")
+            raise InputError(f"it is cut short of the shape that it claims, {self.shape}")
         repeated = self._last_row[1] if self._last_row[0] == rows.start else b""  # as in indptr
         self._file.seek(self._start + rows.start * self._row_bytes + len(repeated))
         content = self._file.read(
@@ -124,7 +125,7 @@ def read_npz(path: Path, options: Options) -> Table:
     packed = zipfile.ZipFile(spool.closing_later(path.open("rb")))
     names = [name[:-4] for name in packed.namelist() if name.endswith(".npy")]
     if not names:
-        raise ValueError("it is a zip file with no arrays in it; save a spreadsheet as CSV")
+        raise InputError("it is a zip file with no arrays in it; save a spreadsheet as CSV")
     members = {name: _Member(packed, name) for name in names}
     if {"format", "shape", "data"} <= set(names):
         layout, shape = (np.load(packed.open(f"{name}.npy")) for name in ("format", "shape"))
@@ -132,8 +133,8 @@ def read_npz(path: Path, options: Options) -> Table:
         if kind in ("csr", "csc") and len(shape) == 2:
             return compressed(str(path), members, shape, kind == "csr", options)
         require_room(packed)
-        rows, is_vector = as_points_or_vector(sparse.load_npz(path), "it")
-        return Table.of(str(path), rows, is_vector=is_vector)
+        rows = as_rows(sparse.load_npz(path), "it", exact=False, or_vector=True)
+        return Table.of(str(path), rows, is_vector=rows.is_vector)
     matrices = [name for name in names if len(members[name].shape) == 2]
     member = members[choose(names if options.dataset else matrices or names, options)]
     table = sliced(str(path), member.shape, member.dtype, member.__getitem__)
@@ -145,13 +146,13 @@ def read_fvecs(path: Path, options: Options) -> Table:
     file, size = spool.closing_later(path.open("rb")), path.stat().st_size
     d = int.from_bytes(file.read(4), "little", signed=True)
     if d < 1 or size % (4 * d + 4):
-        raise ValueError(f"it is cut short, or is not rows of the {d:,} values that it claims")
+        raise InputError(f"it is cut short, or is not rows of the {d:,} values that it claims")
     stored = DenseFile(file, 0, (size // (4 * d + 4), d + 1), "<f4")
 
     def read(rows: slice) -> Array:
         block = stored[rows]
         for at in np.flatnonzero(block[:, 0].view("<i4") != d)[:1]:
-            raise ValueError(f"row {rows.start + at} (counted from 0) is not {d:,} values long")
+            raise InputError(f"row {rows.start + at} (counted from 0) is not {d:,} values long")
         return block[:, 1:]
 
     return sliced(str(path), (stored.shape[0], d), "<f4", read)
@@ -165,13 +166,13 @@ def read_safetensors(path: Path, options: Options) -> Table:
         try:
             return safetensors.safe_open(path, "np")
         except safetensors.SafetensorError as error:
-            raise ValueError(error) from error
+            raise InputError(error) from error
 
     file = opened()
     shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
     chosen = choose([name for name, shape in shapes.items() if len(shape) == 2], options)
     if (kind := file.get_slice(chosen).get_dtype()).startswith(("F8", "F6", "F4")):
-        raise ValueError(f"it holds {kind} values; save them as 16 bits or more")
+        raise InputError(f"it holds {kind} values; save them as 16 bits or more")
 
     def read(rows: slice) -> Any:
         block = opened().get_slice(chosen)[rows]  # opened again, so that its pages are let go
@@ -191,7 +192,7 @@ def open_zarr(path: Path, options: Options) -> Any:
     check_dtype(array.dtype, "it")  # before any chunk is decoded: an object array may be pickled
     codecs = [*getattr(array.metadata, "codecs", ()), *array.filters, *array.compressors]
     if any("pickle" in type(codec).__name__.lower() for codec in codecs):
-        raise ValueError("its chunks are pickled, and a pickle is never loaded")
+        raise InputError("its chunks are pickled, and a pickle is never loaded")
     return array
 
 

@@ -6,12 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from lowdim.inputs.points import Array
-
-
-def is_number(kind: Any) -> bool:
-    tests = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
-    return any(test(kind) for test in tests)
+from lowdim.rows.points import Array
 
 
 def dtype_of(kind: Any) -> np.dtype[Any]:

@@ -1,14 +1,15 @@
 """A table's text as records, and what kind of thing each cell holds."""
 
-import csv
+import importlib.util
 import io
 import re
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowdim.inputs.points import Array
+from lowdim.errors import InputError
+from lowdim.rows.points import Array
 
 TRUTHS = ("true", "false")
 TEXT, ABSENT, WHOLE, FRACTION, TRUTH = range(5)  # from WHOLE on, a value
@@ -22,7 +23,17 @@ _NUMBER = re.compile(
 )
 _INTEGER = re.compile(r"-?\d{1,18}")
 
-csv.field_size_limit(max(csv.field_size_limit(), 1 << 30))  # a label may be a whole document
+
+def _own_csv_parser() -> Any:
+    """The csv module's limit on a cell is the whole process's, so load a copy of its parser."""
+    spec: Any = importlib.util.find_spec("_csv")
+    parser = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(parser)
+    parser.field_size_limit(1 << 30)  # a label may be a whole document
+    return parser
+
+
+_PARSER = _own_csv_parser()
 
 
 class Record(NamedTuple):
@@ -39,19 +50,22 @@ def single_spaced(text: str, delimiter: str) -> str:
     return "\n".join(" ".join(line.split()) for line in text.split("\n"))
 
 
+def split(text: str, delimiter: str, **dialect: bool) -> Any:
+    """Return a csv reader of the text."""
+    return _PARSER.reader(io.StringIO(text), delimiter=delimiter, **dialect)
+
+
 def records(text: str, delimiter: str, first_line: int, strict: bool = False) -> Iterator[Record]:
     """Yield the records that are not blank, with their cells stripped."""
-    lines, line = io.StringIO(single_spaced(text, delimiter)), first_line
-    reader = csv.reader(
-        lines, delimiter=delimiter, skipinitialspace=delimiter != " ", strict=strict
-    )
+    text, line = single_spaced(text, delimiter), first_line
+    reader = split(text, delimiter, skipinitialspace=delimiter != " ", strict=strict)
     try:
         for cells in reader:
             if any(stripped := [cell.strip() for cell in cells]):
                 yield Record(line, stripped)
             line = first_line + reader.line_num
-    except csv.Error as error:
-        raise ValueError(f"line {line:,} has a quote that is not closed properly") from error
+    except _PARSER.Error as error:
+        raise InputError(f"line {line:,} has a quote that is not closed properly") from error
 
 
 def classify(cell: str) -> int:

@@ -12,13 +12,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
+from lowdim.errors import InputError
 from lowdim.formats import arrays, parquet, writing
 from lowdim.formats.errors import library, reading
 from lowdim.formats.options import Options
 from lowdim.formats.reading import is_zarr
-from lowdim.inputs import sources
-from lowdim.inputs.chunked import Chunked
-from lowdim.inputs.points import Array
+from lowdim.rows import base
+from lowdim.rows.door import as_rows
+from lowdim.rows.memory import MemoryRows
+from lowdim.rows.points import Array
 from lowdim.runtime.blocks import round_up
 from lowdim.runtime.files import replacing
 
@@ -41,8 +43,8 @@ def _write_group(
         pyarrow.parquet.write_table(part, file, **options)
 
 
-class ParquetRows(Chunked):
-    """A block for each row group."""
+class ParquetJob:
+    """Has a block of `rows` for each row group."""
 
     def __init__(self, path: Path, options: Options) -> None:
         self.table, self._decoder, files = parquet.open_table(path, options)
@@ -62,11 +64,11 @@ class ParquetRows(Chunked):
             )
             for place in self._places
         ]
-        super().__init__(dask_array.concatenate(blocks))
-        self.columns = self.table.columns
+        self.rows = as_rows(dask_array.concatenate(blocks))
+        self.rows.columns = self.table.columns
 
     def store(self, images: Any, folder: Path) -> None:
-        names = writing.parquet_names(self.table.like(np.empty((1, images.shape[1]))))
+        names = writing.parquet_names(self.table.wrap(MemoryRows(np.empty((1, images.shape[1])))))
         style = dask.delayed((names, writing.parquet_options(self.table, names)), traverse=False)
         digits, write = len(str(len(self._places))), dask.delayed(_write_group)
         dask.compute(
@@ -91,16 +93,16 @@ class _ZarrTarget:
             raise FileNotFoundError(f"a worker cannot see {self.folder.parent}, or the job ended")
 
 
-class ZarrRows(Chunked):
+class ZarrJob:
     def __init__(self, path: Path, options: Options) -> None:
         if options.selects:
-            raise ValueError("columns of a Zarr store cannot be chosen on a cluster")
+            raise InputError("columns of a Zarr store cannot be chosen on a cluster")
         self.table, array = arrays.read_zarr(path, options), arrays.open_zarr(path, options)
         (down, across), itemsize = array.chunks, array.dtype.itemsize
         # Whole stored chunks, and enough of them that a task is worth scheduling.
-        width = round_up(sources.height(down * itemsize), across)
-        height = round_up(sources.height(min(width, array.shape[1]) * itemsize), down)
-        super().__init__(dask_array.from_zarr(array, chunks=(height, width)))
+        width = round_up(base.height(down * itemsize), across)
+        height = round_up(base.height(min(width, array.shape[1]) * itemsize), down)
+        self.rows = as_rows(dask_array.from_zarr(array, chunks=(height, width)))
 
     def store(self, images: Any, folder: Path) -> None:
         shape, chunks, zarr = images.shape, images.chunksize, library("zarr", "dask")
@@ -110,21 +112,21 @@ class ZarrRows(Chunked):
         dask_array.store(images, _ZarrTarget(target, folder), lock=False)
 
 
-def open_rows(path: Path, output: Path, options: Options) -> ParquetRows | ZarrRows:
+def open_job(path: Path, output: Path, options: Options) -> ParquetJob | ZarrJob:
     """Open the input, after making sure that `output` may be replaced by a folder of its kind."""
     if options.transpose:
-        raise ValueError("--transpose does not run on a cluster")
+        raise InputError("--transpose does not run on a cluster")
     if output.exists() and not is_zarr(output):
         parts = [each for each in output.rglob("*") if each.is_file() and each.name[0] not in "._"]
         if not output.is_dir() or any(part.suffix not in parquet.SUFFIXES for part in parts):
-            raise ValueError(
+            raise InputError(
                 f"{output} is not a Parquet folder or a Zarr store, so it is not replaced"
             )
     kind = ".zarr" if is_zarr(path) else ".parquet"
     if output.suffix not in ("", kind):
-        raise ValueError(f"a cluster writes what it reads; end {output} in {kind}")
+        raise InputError(f"a cluster writes what it reads; end {output} in {kind}")
     with reading(str(path)):
-        return (ZarrRows if kind == ".zarr" else ParquetRows)(path.resolve(strict=True), options)
+        return (ZarrJob if kind == ".zarr" else ParquetJob)(path.resolve(strict=True), options)
 
 
 @contextlib.contextmanager
@@ -155,11 +157,11 @@ def connected(address: str) -> Iterator[None]:
     try:
         client = distributed.Client(address)
     except OSError as error:
-        raise ValueError(f"cannot reach a Dask scheduler at {address}") from error
+        raise InputError(f"cannot reach a Dask scheduler at {address}") from error
     try:
         with client:
             if not client.nthreads():
-                raise ValueError(f"the scheduler at {address} has no workers; start `dask worker`")
+                raise InputError(f"the scheduler at {address} has no workers; start `dask worker`")
             yield
     except distributed.KilledWorker as error:
-        raise ValueError(f"workers kept dying, perhaps for lack of memory: {error}") from error
+        raise InputError(f"workers kept dying, perhaps for lack of memory: {error}") from error

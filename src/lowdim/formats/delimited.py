@@ -13,19 +13,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from lowdim.errors import InputError
 from lowdim.formats import arrow, layout
-from lowdim.formats.cells import TRUTHS, records, single_spaced
+from lowdim.formats.cells import TRUTHS, records, single_spaced, split
 from lowdim.formats.options import Kind, Options, assign_roles, describe, label_names, titles
-from lowdim.formats.spool import closing_later, spooled
 from lowdim.formats.table import Labels, Table
 from lowdim.formats.text import Piece, pieces
-from lowdim.inputs.points import FLOAT64, Array
+from lowdim.rows.exactness import ALWAYS_EXACT
+from lowdim.rows.points import FLOAT64, Array
+from lowdim.rows.spool import closing_later, spooled
 from lowdim.runtime.pipeline import mapped
 from lowdim.runtime.threads import default_threads
 
 MOST_COLUMNS = 2_000_000
 _WIDE = 10_000  # columns
 _MOST_PARSERS = 4  # each holds several copies of its piece
+_LONG_INTEGER = re.compile(r"(?<![\d.])\d{16,}(?![\d.eE])")
 _TOTAL = re.compile(r"(grand )?totals?|sum|mean|average|summe|gesamt", re.IGNORECASE)
 
 
@@ -69,7 +72,7 @@ class _Parser:
     def _parse_rows(self, text: str) -> tuple[Array, list[Any]]:
         """Arrow spends kilobytes on every column, so a wide table's numbers reach it as one."""
         pick, lines, labels = operator.itemgetter(*self._features), [], []
-        for cells in filter(None, csv.reader(io.StringIO(text), delimiter=self.layout.delimiter)):
+        for cells in filter(None, split(text, self.layout.delimiter)):
             if len(cells) != self._width or any(cells[at] for at in self._empty):
                 raise pa.ArrowInvalid("a row of another width")
             lines.append("\n".join(pick(cells)))
@@ -101,7 +104,9 @@ class _Parser:
             except pa.ArrowInvalid:
                 pass
             else:
-                if np.isfinite(numbers).all():
+                if np.abs(numbers).max(initial=0) < ALWAYS_EXACT:  # NaN fails too
+                    return numbers, labels
+                if np.isfinite(numbers).all() and not _LONG_INTEGER.search(piece.text):
                     return numbers, labels
         return self._parse(self._cleaned(piece))
 
@@ -112,7 +117,7 @@ class _Parser:
         needed = self._width - len(self._empty)
         for line, cells in records(piece.text, self.layout.delimiter, piece.first_line, True):
             if len(cells) < needed or any(cells[needed:]):
-                raise ValueError(
+                raise InputError(
                     f"line {line:,} has {len(cells):,} cells, but the table has {needed:,} columns"
                 )
             for at in self._features:
@@ -124,11 +129,14 @@ class _Parser:
         if at in self._truths and cell.lower() in (*TRUTHS, "0", "1"):
             return cell.lower()
         is_number = at not in self._truths and self._number.fullmatch(cell)
-        if is_number and math.isfinite(float(cell.replace(",", "."))):
+        is_finite = is_number and math.isfinite(float(cell.replace(",", ".")))
+        is_rounded = is_finite and cell.lstrip("+-").isdigit() and int(cell) != float(cell)
+        if is_finite and not is_rounded:
             return cell.removeprefix("+")
         name = titles(self.layout.names)(at)
         place = f"line {line:,}, column {at + 1:,}" + (f" ({name})" if self.layout.names else "")
         found = f"holds {cell!r:.60}, which is not a plain, finite number" if cell else "is empty"
+        found = f"holds {cell:.60}, which float64 cannot hold exactly" if is_rounded else found
         hints = [f"correct it, or leave the column out with --drop {at + 1}"]
         if re.fullmatch(r"[-+]?\d*[.,]\d+", cell) and self.layout.decimal not in cell:
             hints.append(
@@ -136,12 +144,12 @@ class _Parser:
             )
         if line == self.layout.first_line and not self.layout.names:
             hints.append("if the line is a header, pass --header")
-        raise ValueError(f"{place} {found}; {'; '.join(hints)}")
+        raise InputError(f"{place} {found}; {'; '.join(hints)}")
 
 
 def read(name: str, head: Piece, file: TextIO, options: Options) -> Table:
     if max(map(head.text.partition("\n")[0].count, layout.DELIMITERS)) > MOST_COLUMNS:
-        raise ValueError(f"it has more than {MOST_COLUMNS:,} columns; use a binary format")
+        raise InputError(f"it has more than {MOST_COLUMNS:,} columns; use a binary format")
     found = layout.work_out(head.text, head.first_line, options)
     parse = _Parser(found, options)
     names = label_names(found.names, parse.roles)
@@ -161,7 +169,7 @@ def read(name: str, head: Piece, file: TextIO, options: Options) -> Table:
                     )
                 yield block
         if last and _TOTAL.fullmatch(last[0].strip(" :")) and options.ids is None:
-            raise ValueError(
+            raise InputError(
                 f"its last row, {last[0]!r}, looks like a summary; delete it or, if it is a point, "
                 f"pass --id {parse.roles.labels[0] + 1}"
             )

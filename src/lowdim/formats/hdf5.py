@@ -4,6 +4,7 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
+from lowdim.errors import InputError
 from lowdim.formats import arrays
 from lowdim.formats.errors import library, require_backed
 from lowdim.formats.options import Options
@@ -22,7 +23,7 @@ def _is_matrix(item: Any) -> bool:
 
 def _checked(dataset: Any) -> Any:
     if dataset.external:
-        raise ValueError(f"the values of {dataset.name} are in other files, which are not followed")
+        raise InputError(f"the values of {dataset.name} are in other files, which are not followed")
     if not dataset.is_virtual:
         require_backed(dataset.nbytes, dataset.id.get_storage_size())
     return dataset
@@ -60,7 +61,7 @@ def _sparse(name: str, group: Any, options: Options) -> Table:
     kind = attributes.get("encoding-type", attributes.get("h5sparse_format", "csc"))
     shape = attributes.get("shape", attributes.get("h5sparse_shape", group.get("shape")))
     if shape is None or len(shape) != 2:
-        raise ValueError(f"{group.name} is a sparse matrix with no shape")
+        raise InputError(f"{group.name} is a sparse matrix with no shape")
     parts = {part: _checked(group[part]) for part in _SPARSE_PARTS}
     return arrays.compressed(name, parts, shape[:], "csr" in str(kind), options)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from lowdim.errors import InputError
 from lowdim.formats.cells import (
     FRACTION,
     TEXT,
@@ -14,7 +15,7 @@ from lowdim.formats.cells import (
     numeric_columns,
 )
 from lowdim.formats.options import is_id_name
-from lowdim.inputs.points import Array
+from lowdim.rows.points import Array
 
 _LEAST_RISING = 8  # numbers in order; fewer could be data by chance
 
@@ -89,7 +90,7 @@ class Rows:
             _is_ordered(list(map(row.cell, columns))) for row in rest[:5]
         )
         if (rises and (counts or len(own) >= _LEAST_RISING)) or (stands_out and len(own) > 2):
-            raise ValueError(
+            raise InputError(
                 f"line {first.line} holds numbers that are unlike those below it, so it may be a "
                 "header; pass --header or --no-header"
             )
@@ -100,10 +101,10 @@ class Rows:
         rows = self._rows
         start = next(filter(self._is_data, range(len(rows))), None)
         if start is None:
-            raise ValueError("it has no rows of numbers")
+            raise InputError("it has no rows of numbers")
         full = [at for at in range(start) if self._is_full(at) and not _is_comment(rows[at])]
         if full[-2:-1] == [start - 2] and len(rows[start - 2].cells) >= len(rows[start - 1].cells):
-            raise ValueError(
+            raise InputError(
                 f"lines {rows[start - 2].line} and {rows[start - 1].line} both look like headers; "
                 f"pass --skip {rows[start - 1].line - 1} to use the second"
             )
@@ -127,7 +128,7 @@ class Rows:
         if len(names) != width - 1 or not any(row.cell(width - 1) for row in self._rows[at + 1 :]):
             return (names + [""] * width)[:width]
         if not (has_ids or self._has_row_names(at + 1)):
-            raise ValueError(
+            raise InputError(
                 f"line {line} has one name fewer than there are columns; pass --id 1 if the first "
                 f"column names the rows, or --skip {line} if the line is a title"
             )

@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lowdim.errors import InputError
 from lowdim.formats import cells, header
 from lowdim.formats.cells import Record
 from lowdim.formats.options import Kind, Options, kind_of_integers
-from lowdim.inputs.points import Array
+from lowdim.rows.points import Array
 
 DELIMITERS = ("\t", ";", ",", "|", " ")  # where they read equally well, the first
 
@@ -59,7 +60,7 @@ def _choose_decimal(numbers: list[str], delimiter: str) -> str:
     mark, marked = (",", commas) if len(commas) > len(points) else (".", points)
     grouped = re.compile(rf"-?[1-9]\d{{0,2}}\{mark}\d{{3}}")
     if marked and (mark == "," or delimiter == ";") and all(map(grouped.fullmatch, marked)):
-        raise ValueError(
+        raise InputError(
             f"the {mark!r} in numbers such as {marked[0]} may mark decimals or thousands; "
             f"pass --decimal {mark} for decimals, or save it again without thousands separators"
         )
@@ -87,12 +88,12 @@ def work_out(text: str, first_line: int, options: Options) -> Layout:
     delimiter = options.delimiter or _choose_delimiter(text)
     records = list(cells.records(text, delimiter, first_line))
     if not records:
-        raise ValueError("it is empty")
+        raise InputError("it is empty")
     rows = header.Rows(records, _usual_width(records)[0])
     titles, has_header = rows.split(options.header)
     body, classes = rows.body(titles + has_header)
     if not body:
-        raise ValueError("it has a header and no rows")
+        raise InputError("it has a header and no rows")
     names = rows.names(titles, options.ids is not None) if has_header else None
     kinds = _kinds(names, body, classes)
     numeric = (kinds == Kind.NUMBER).tolist()

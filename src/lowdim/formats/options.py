@@ -9,9 +9,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from lowdim.errors import InputError
 from lowdim.formats.table import listing
-from lowdim.inputs.containers import OUTPUT_PREFIX
-from lowdim.inputs.points import Array
+from lowdim.rows.names import OUTPUT_PREFIX
+from lowdim.rows.points import Array
 
 Selection: TypeAlias = str | int | Sequence[str | int] | None
 
@@ -88,7 +89,7 @@ def _resolve(selection: Selection, names: Sequence[str] | None, width: int) -> A
 
     def position(number: int, first: int) -> int:
         if not (-width <= number < 0 or first <= number < width + first):
-            raise ValueError(
+            raise InputError(
                 f"it has no column {number}; they run from {first} to {width - 1 + first:,}"
             )
         return number + width if number < 0 else number - first
@@ -97,7 +98,7 @@ def _resolve(selection: Selection, names: Sequence[str] | None, width: int) -> A
         if not isinstance(item, str):
             return [position(item, 0)]
         if len(places.get(item, ())) > 1:
-            raise ValueError(f"several columns are named {item!r}; give its number instead")
+            raise InputError(f"several columns are named {item!r}; give its number instead")
         if item in places:
             return places[item]
         if "," in item:
@@ -106,7 +107,7 @@ def _resolve(selection: Selection, names: Sequence[str] | None, width: int) -> A
             start, stop = (match[1], match[1]) if match[1] else (match[2] or 1, match[3] or -1)
             return np.arange(position(int(start), 1), position(int(stop), 1) + 1)
         known = f"they are {listing(names)}" if names else "they have no names, so use numbers"
-        raise ValueError(f"it has no column {item!r}; {known}")
+        raise InputError(f"it has no column {item!r}; {known}")
 
     found = np.concatenate([np.zeros(0, int), *map(find, items)])
     return found[np.sort(np.unique(found, return_index=True)[1])]
@@ -139,14 +140,14 @@ def assign_roles(names: Sequence[str] | None, kinds: Array, options: Options) ->
         if options.features is None and _is_output(names, options):
             kinds = np.full(width, Kind.LABEL)  # even those that hold numbers
     elif kinds[0] == Kind.COUNTING and free[0]:
-        raise ValueError(
+        raise InputError(
             f"{titles(names)(0)} counts up by one, so it may number the rows; pass --id 1 if it "
             "does, or --features 1: (which takes every column) if it is a feature"
         )
     else:
         features = np.flatnonzero(free & (kinds == Kind.NUMBER))
     if not len(features):
-        raise ValueError("it has no columns of numbers to use; check --delimiter and --features")
+        raise InputError("it has no columns of numbers to use; check --delimiter and --features")
     free[features] = False
     labels = [*ids.tolist(), *np.flatnonzero(free & (kinds == Kind.LABEL)).tolist()]
     unused = np.flatnonzero(free & (kinds != Kind.LABEL) & (kinds != Kind.EMPTY))

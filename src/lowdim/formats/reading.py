@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from lowdim.errors import InputError
 from lowdim.formats import arrays, sparse_text
 from lowdim.formats.errors import reading
 from lowdim.formats.options import (
@@ -23,7 +24,7 @@ from lowdim.formats.options import (
 )
 from lowdim.formats.table import Labels, Table
 from lowdim.formats.text import Piece, read_line, read_piece
-from lowdim.inputs import scalars
+from lowdim.runtime import scalars
 from lowdim.runtime.files import PathLike
 from lowdim.runtime.memory import require_memory
 
@@ -116,9 +117,9 @@ def _read_binary(path: Path, start: bytes, options: Options) -> Table | None:
     elif start.startswith((b"PK\3\4", b"PK\5\6")) and not reader:
         reader = arrays.read_npz
     elif not reader and start[:1] == b"\x80":
-        raise ValueError("it is a pickle, and a pickle is never loaded")
+        raise InputError("it is a pickle, and a pickle is never loaded")
     elif suffix in (".npy", ".npz", ".parquet"):
-        raise ValueError(f"it is not a {suffix} file" if start else "it is empty")
+        raise InputError(f"it is not a {suffix} file" if start else "it is empty")
     return None if reader is None else _selected(reader(path, options), options)
 
 
@@ -141,7 +142,7 @@ def checked_options(**given: Any) -> Options:
     options = Options(**given)
     delimiter = _DELIMITER_NAMES.get(options.delimiter or "", options.delimiter)
     if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
-        raise ValueError(f"delimiter must be one character, tab or space; got {delimiter!r}")
+        raise InputError(f"delimiter must be one character, tab or space; got {delimiter!r}")
     if options.decimal is not None:
         scalars.choice("decimal", options.decimal, (".", ","))
     if options.first_index is not None:
@@ -149,7 +150,7 @@ def checked_options(**given: Any) -> Options:
     try:
         "".encode(options.encoding)
     except LookupError as error:
-        raise ValueError(f"encoding must be the name of one, got {options.encoding!r}") from error
+        raise InputError(f"encoding must be the name of one, got {options.encoding!r}") from error
     skip = scalars.integer("skip", options.skip, 0)
     return dataclasses.replace(options, delimiter=delimiter, skip=skip)
 

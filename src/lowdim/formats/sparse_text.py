@@ -10,12 +10,13 @@ from typing import Any, TextIO
 import numpy as np
 from scipy import sparse
 
-from lowdim.formats import spool
+from lowdim.errors import InputError
 from lowdim.formats.errors import require_plausible
 from lowdim.formats.options import Options
 from lowdim.formats.table import Labels, Table
 from lowdim.formats.text import Piece, pieces, read_line
-from lowdim.inputs.points import Points
+from lowdim.rows import spool
+from lowdim.rows.points import Points
 from lowdim.runtime.memory import require_memory
 
 _SVMLIGHT_LINE = re.compile(r"[-+.,\deE]*(\s+qid:\d+)?(\s+\d+:[-+.\w]+)+\s*(#.*)?")
@@ -39,18 +40,18 @@ def _parse_market(header: str, body: str, line: int) -> Any:
     stray = r"[^0-9\s+-]" if "integer" in kind else r"[^0-9\s.eE+-]"
     if found := re.search(stray, body):
         line += body.count("\n", 0, found.start())
-        raise ValueError(f"line {line:,} has {found[0]!r}, which its header does not allow")
+        raise InputError(f"line {line:,} has {found[0]!r}, which its header does not allow")
     first, _, _ = body.lstrip().partition("\n")
     expected = 2 * ("coordinate" in kind) + ("pattern" not in kind) + ("complex" in kind)
     if len(first.split()) > expected:
-        raise ValueError(
+        raise InputError(
             f"line {line:,} has more than the {expected} numbers that its header allows"
         )
     try:
         return mmread(io.BytesIO(f"{header}\n{body.rstrip()}\n".encode()), spmatrix=False)
     except ValueError as error:
         message = re.sub(r"Line (\d+)", lambda at: f"line {int(at[1]) + line - 3:,}", str(error))
-        raise ValueError(message) from error
+        raise InputError(message) from error
 
 
 def _count_lines(text: str) -> int:
@@ -65,9 +66,9 @@ def read_matrix_market(name: str, head: Piece, file: TextIO, options: Options) -
         rest = rest.after(1)
         rest = rest._replace(text=rest.text or read_line(file))
         if not rest.text:
-            raise ValueError("it ends before the line that gives its size")
+            raise InputError("it ends before the line that gives its size")
     if not re.fullmatch(r"\d+\s+\d+(\s+\d+)?", line):
-        raise ValueError(f"line {rest.first_line} should give its size, but is {line!r:.60}")
+        raise InputError(f"line {rest.first_line} should give its size, but is {line!r:.60}")
     n, d, *entries = map(int, line.split())
     require_plausible((n, d), bool(entries))
     body = pieces(rest.after(1), file, share=1 / 2)
@@ -84,7 +85,7 @@ def read_matrix_market(name: str, head: Piece, file: TextIO, options: Options) -
             yield _parse_market(f"{banner}\n{n} {d} {count}", piece.text, piece.first_line).tocsr()
         if total != entries[0]:
             cause = "it is cut short: " if total < entries[0] else ""
-            raise ValueError(f"{cause}it claims {entries[0]:,} entries but has {total:,}")
+            raise InputError(f"{cause}it claims {entries[0]:,} entries but has {total:,}")
         if not total:
             yield sparse.csr_array((n, d))
 
@@ -105,18 +106,18 @@ def _parse_svmlight(piece: Piece) -> tuple[Any, list[Any]]:
             try:
                 load(line)
             except (ValueError, OverflowError) as error:
-                raise ValueError(f"line {number:,} is not svmlight ({error})") from error
+                raise InputError(f"line {number:,} is not svmlight ({error})") from error
         raise
 
 
 def _first_index(uses_zero: bool, largest: int, options: Options) -> int:
     """Files count from 0 or from 1. For a map's input, only the data can show which."""
     if options.first_index == 1 and uses_zero:
-        raise ValueError("it uses index 0, so --first-index cannot be 1")
+        raise InputError("it uses index 0, so --first-index cannot be 1")
     if options.first_index is not None or uses_zero:
         return options.first_index or 0
     if options.expected_width is not None and largest < options.expected_width:
-        raise ValueError(
+        raise InputError(
             "it may count its features from 0 or from 1, as it uses neither the first nor the "
             "last; pass --first-index 0 or --first-index 1"
         )

@@ -1,26 +1,21 @@
 """A file of points: its rows, a block at a time, and the text that goes with them."""
 
 import dataclasses
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from tempfile import gettempdir
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowdim.errors import OutputOverflowError
+from lowdim.errors import InputError
 from lowdim.formats.errors import reading, require_plausible
-from lowdim.formats.spool import Spool, spooled
-from lowdim.inputs import containers, sources
-from lowdim.inputs.points import Array, Points, check_dtype, check_shape, require_finite
-from lowdim.inputs.sources import Indexable, Source
-from lowdim.maps import cache
-from lowdim.runtime.blocks import blocks
-from lowdim.runtime.memory import describe_bytes
+from lowdim.rows.base import ALL, Rows
+from lowdim.rows.memory import MemoryRows
+from lowdim.rows.names import positions_of
+from lowdim.rows.points import Array, Points, check_dtype, check_shape, dense, stacked
+from lowdim.rows.spool import FileRows, spooled
 from lowdim.runtime.pipeline import ahead
-from lowdim.runtime.threads import Progress
 
 
 class Labels(NamedTuple):
@@ -45,7 +40,7 @@ class Labels(NamedTuple):
 
 
 @dataclasses.dataclass(eq=False, repr=False)
-class Table(Source):
+class Table(FileRows):
     """What `lowdim.read` returns.
 
     Attributes
@@ -68,44 +63,59 @@ class Table(Source):
     shape: tuple[int, int]
     dtype: np.dtype[Any]
     stream: Callable[[], Iterable[Points]]
-    rows: "Indexable | None" = None  # the same rows, once they can be indexed
-    sparse_bytes: int | None = None
+    rows: Rows | None = None  # the same rows, once any can be read quickly
+    is_sparse: bool = False
+    stored_values: int = 0
     headings: Sequence[Any] | None = None  # of the features, even if they repeat
     carried: Labels | None = None
     left_out: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     is_vector: bool = False
     list_name: str | None = None  # of the Parquet column that held each row as a list
-    scratch: Path | None = None  # the folder for temporary files
-    destination: IO[bytes] | None = None  # a .npy file that `project` writes straight into
+    scratch: Path | None = None
 
     def __post_init__(self) -> None:
         check_dtype(self.dtype, "it")
         check_shape(self.shape, "it")
-        require_plausible(self.shape, self.sparse_bytes is not None)
+        require_plausible(self.shape, self.is_sparse)
         names = tuple(map(str, self.headings or ()))
         self.columns = names if names and len(set(names)) == len(names) else None
 
     @classmethod
-    def of(cls, name: str, rows: Indexable, **more: Any) -> "Table":
-        size = int(rows.shape[0] * sources.row_bytes(rows)) if sources.is_sparse(rows) else None
-        shape = int(rows.shape[0]), int(rows.shape[1])
-        return cls(name, shape, rows.dtype, lambda: sources.blocks_of(rows), rows, size, **more)
+    def of(cls, name: str, rows: "Rows | Points", **more: Any) -> "Table":
+        rows = rows if isinstance(rows, Rows) else MemoryRows(rows)
+        if rows.is_sparse:
+            more |= {"is_sparse": True, "stored_values": rows.stored_values}
+        return cls(name, rows.shape, rows.dtype, rows.blocks, rows, **more)
 
     def blocks(self) -> Iterator[Points]:
         """Yield the rows a block at a time."""
         total = 0
         with reading(self.name):
-            for block in self.stream() if self.rows is None else sources.blocks_of(self.rows):
+            for block in self.stream() if self.rows is None else self.rows.blocks():
                 total += block.shape[0]
                 yield block
             if total != self.shape[0]:
-                raise ValueError(f"it claims {self.shape[0]:,} rows but holds {total:,}")
+                raise InputError(f"it claims {self.shape[0]:,} rows but holds {total:,}")
 
-    def indexable(self) -> Indexable:
+    def seekable(self) -> Rows:
         if self.rows is None:
             self.rows = spooled(ahead(self.blocks()), self.scratch)
+        self.rows.name, self.rows.scratch = self.name, self.scratch
         return self.rows
+
+    def take(self, rows: slice | Array, columns: slice = ALL) -> Points:
+        if self.rows is not None or isinstance(rows, slice):
+            return self.seekable().take(rows, columns)
+        wanted, places = np.unique(rows, return_inverse=True)  # one reading, and no copy on disk
+        parts = []
+        for block, place in self.placed_blocks():
+            ends = wanted.searchsorted([place.top, place.top + block.shape[0]])
+            parts.append(block[wanted[slice(*ends)] - place.top, columns])
+        return stacked(parts)[places]
+
+    def whole(self) -> Points:
+        return self.seekable().whole()
 
     @cached_property
     def points(self) -> Any:
@@ -123,10 +133,7 @@ class Table(Source):
         return next(iter(self.labels.values()), None)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        points = self.points
-        return np.array(
-            points if isinstance(points, np.ndarray) else points.toarray(), dtype, copy=copy
-        )
+        return np.array(dense(self.points), dtype, copy=copy)
 
     def __repr__(self) -> str:
         return f"<Table of {self.shape[0]:,} x {self.shape[1]:,} from {self.name}>"
@@ -144,83 +151,32 @@ class Table(Source):
         fields |= {"stream": lambda: map(change, self.blocks()), "rows": None}
         return dataclasses.replace(self, **fields)
 
-    def matched(self, names: tuple[str, ...] | None, width: int, user: str) -> "Table":
-        """Return the columns that `user`, a map or an index, was made from."""
-        if names is None or self.columns is None:
-            if self.shape[1] != width:
-                raise ValueError(
-                    f"{self.name} has {self.shape[1]:,} columns but {user} takes {width:,}"
-                )
-            unnamed = ("Its columns have no usable names, so they were taken in order.",)
-            return dataclasses.replace(self, notes=self.notes + (unnamed if names else ()))
-        if self.columns == names:
+    def select(self, names: Sequence[str] | None) -> "Table":
+        order = positions_of(names, self.headings, self.name)
+        if names is None or order is None:
             return self
-        order, wanted = containers.positions_of(names, self.columns, self.name), set(names)
-        left_out = self.left_out + tuple(name for name in self.columns if name not in wanted)
-        shape = self.shape[0], width
+        unused = set(range(self.width)).difference(order)
+        left_out = self.left_out + tuple(str((self.headings or ())[at]) for at in sorted(unused))
+        shape = self.shape[0], len(order)
         return self.changed(
             lambda rows: rows[:, order], shape=shape, headings=names, left_out=left_out
         )
 
-    def like(self, values: Any) -> "Table":
-        if isinstance(values, Table):
-            return values
+    def matched(self, names: tuple[str, ...] | None, width: int, user: str) -> "Table":
+        """Return the columns that `user`, a map or an index, was made from."""
+        table = self.select(names)
+        if table.width != width:
+            raise InputError(f"{self.name} has {self.width:,} columns but {user} takes {width:,}")
+        if names is None or table.columns == names:
+            return table
+        note = "Its columns have no usable names, so they were taken in order."
+        return dataclasses.replace(table, notes=(*table.notes, note))
+
+    def wrap(self, result: Rows) -> "Table":
         kept = {
             name: getattr(self, name) for name in ("carried", "is_vector", "list_name", "scratch")
         }
-        return Table.of(f"the projection of {self.name}", values, **kept)
-
-    def project(self, projection: Any, threads: int | None, progress: Progress | None) -> "Table":
-        table, n = self.matched(projection.columns, projection.d, "the map"), self.shape[0]
-        dtype = projection.dtype_for(self.dtype)
-        stays_sparse = projection.family == "identity" and self.sparse_bytes is not None
-        into = None
-        if not stays_sparse:
-            _require_disk(n * projection.k * dtype.itemsize, self.scratch)
-        if self.destination is not None and not stays_sparse:
-            self.destination.truncate(self.destination.seek(0))
-            shape = (projection.k,) if self.is_vector else (n, projection.k)
-            write_npy_header(self.destination, shape, dtype)
-            into = Spool(None, self.destination)
-
-        def images() -> Iterator[Points]:
-            done, most = 0, n if stays_sparse else sources.height(projection.k * dtype.itemsize)
-            for block in ahead(table.blocks()):
-                for rows in blocks(block.shape[0], most):
-                    part = block if block.shape[0] <= most else block[rows]
-                    yield _apply(projection, part, threads, self.name, done)
-                    done += part.shape[0]
-                    if progress is not None:
-                        progress("projecting", done / n)
-
-        with cache.holding():
-            result = self.like(spooled(images(), self.scratch, into))
-        result.destination = self.destination if into else None
-        return result
-
-
-def _apply(projection: Any, rows: Points, threads: int | None, name: str, first: int) -> Any:
-    try:
-        return projection.apply(rows, threads=threads)
-    except ValueError as error:
-        if not isinstance(error, OutputOverflowError):
-            require_finite(rows, name, first)  # counts rows from the start of the file
-        raise
-
-
-def _require_disk(size: int, folder: Path | None) -> None:
-    if size > sources.BLOCK_BYTES and size > (
-        free := shutil.disk_usage(folder or gettempdir()).free
-    ):
-        raise ValueError(
-            f"the output needs {describe_bytes(size)} and its disk has only "
-            f"{describe_bytes(free)} free"
-        )
-
-
-def write_npy_header(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
-    header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
-    np.lib.format.write_array_header_1_0(file, header)
+        return Table.of(f"the projection of {self.name}", result, **kept)
 
 
 def listing(names: Iterable[str], most: int = 8) -> str:

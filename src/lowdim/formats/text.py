@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
-from lowdim.inputs import sources
+from lowdim.errors import InputError
+from lowdim.rows import base
 
 LONGEST_LINE = 1 << 28
 _LONGEST_QUOTE = 1 << 24  # a quote that is still open after this much was a stray one
@@ -26,7 +27,7 @@ class Piece(NamedTuple):
 def read_line(file: TextIO) -> str:
     line = file.readline(LONGEST_LINE)
     if len(line) == LONGEST_LINE:
-        raise ValueError(f"it has a line of more than {LONGEST_LINE:,} characters")
+        raise InputError(f"it has a line of more than {LONGEST_LINE:,} characters")
     return line
 
 
@@ -43,7 +44,7 @@ def read_piece(file: TextIO, size: int, least_lines: int = 1, start: str = "") -
 def pieces(head: Piece, file: TextIO, share: float = 1 / 8) -> Iterator[Piece]:
     """Yield `head` and the rest of the file, in pieces that are this `share` of a block."""
     start, line = head.text, head.first_line
-    while text := read_piece(file, int(share * sources.BLOCK_BYTES), start=start):
+    while text := read_piece(file, int(share * base.BLOCK_BYTES), start=start):
         piece = Piece(line, text)
         yield piece
         start, line = "", piece.next_line

@@ -12,12 +12,13 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
+from lowdim.errors import InputError
 from lowdim.formats.errors import library, reading
 from lowdim.formats.options import distinct
-from lowdim.formats.table import Table, write_npy_header
-from lowdim.inputs import sources
-from lowdim.inputs.containers import OUTPUT_PREFIX
-from lowdim.inputs.points import Array
+from lowdim.formats.table import Table
+from lowdim.rows import base
+from lowdim.rows.names import output_names
+from lowdim.rows.points import Array, dense
 from lowdim.runtime.blocks import blocks
 from lowdim.runtime.pipeline import mapped
 from lowdim.runtime.threads import default_threads
@@ -41,7 +42,7 @@ def kind_of(path: Path) -> str:
     name = path.name.lower()
     kind = _KINDS.get(Path(name.removesuffix(".gz")).suffix)
     if kind is None or (name.endswith(".gz") and kind not in ("csv", "tsv")):
-        raise ValueError(
+        raise InputError(
             f"cannot tell what format {path} should have; end it in {', '.join(_KINDS)} or .csv.gz"
         )
     if kind == "hdf5":
@@ -53,33 +54,35 @@ def _dense_blocks(
     table: Table, labelled: bool, share: int = 1
 ) -> Iterator[tuple[Array, list[Any]]]:
     """Yield dense rows, a `share`-th of a block at once, each with its labels if asked."""
-    rows, top = table.indexable(), 0
-    height = sources.height(share * table.shape[1] * table.dtype.itemsize)
+    rows, top = table.seekable(), 0
+    height = base.height(share * table.shape[1] * table.dtype.itemsize)
     with reading(table.name):
         for batch in table.carried.batches() if labelled and table.carried else [[]]:
             count = len(batch[0]) if batch else table.shape[0]
             for part in blocks(count, height):
-                block = rows[top + part.start : top + part.stop]
-                dense = block if isinstance(block, np.ndarray) else block.toarray()
-                yield dense, [column[part] for column in batch]
+                block = rows.take(slice(top + part.start, top + part.stop))
+                yield dense(block), [column[part] for column in batch]
             top += count
 
 
 def _names(table: Table, features: list[str] | None = None) -> list[str]:
-    features = features or list(
-        table.headings or (f"{OUTPUT_PREFIX}{at}" for at in range(table.shape[1]))
-    )
+    features = features or list(table.headings or output_names(table.width))
     return [*distinct(table.carried.names if table.carried else (), features), *features]
 
 
+def _write_npy_header(file: IO[bytes], shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
+    header = {"descr": np.lib.format.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(file, header)
+
+
 def _write_npy(file: IO[bytes], table: Table) -> None:
-    write_npy_header(file, table.shape[table.is_vector :], table.dtype)
+    _write_npy_header(file, table.shape[table.is_vector :], table.dtype)
     for block, _ in _dense_blocks(table, False):
         file.write(np.ascontiguousarray(block).reshape(-1).view(np.uint8).data)
 
 
 def _write_npz(file: IO[bytes], table: Table) -> None:
-    if table.sparse_bytes is not None:
+    if table.is_sparse:
         return sparse.save_npz(file, table.points)  # type: ignore[no-any-return]
     with (
         zipfile.ZipFile(file, "w") as archive,
@@ -103,7 +106,7 @@ def _defused(column: Any) -> Any:
     """Return a label as text, with an apostrophe before any that a spreadsheet would run."""
     import pyarrow.compute as pc
 
-    from lowdim.formats.arrow import is_number
+    from lowdim.rows.arrow_tables import is_number
 
     if is_number(column.type):
         return column
@@ -183,7 +186,7 @@ def _hdf5_file(file: IO[bytes]) -> Iterator[Any]:
 
 
 def _write_hdf5(file: IO[bytes], table: Table) -> None:
-    from lowdim.formats.arrow import is_number
+    from lowdim.rows.arrow_tables import is_number
 
     with _hdf5_file(file) as container:
         points, top = container.create_dataset("points", table.shape, table.dtype), 0
@@ -200,22 +203,41 @@ def _write_hdf5(file: IO[bytes], table: Table) -> None:
             top += len(block)
 
 
-def write(file: IO[bytes], path: Path, table: Table) -> list[str]:
-    """Write `table` to `file`, which will be named `path`, and return notes on any loss."""
+def write(file: IO[bytes], path: Path, table: Table) -> None:
+    """Write `table` to `file`, which will be named `path`."""
     kind = kind_of(path)
     writers: dict[str, Callable[[IO[bytes], Table], None]]
     writers = {"npy": _write_npy, "npz": _write_npz, "parquet": _write_parquet, "hdf5": _write_hdf5}
-    if table.destination is not file:
-        file.truncate(file.seek(0))
-        if kind in writers:
-            writers[kind](file, table)
-        else:
-            _write_delimited(
-                file, table, "," if kind == "csv" else "\t", path.suffix.lower() == ".gz"
-            )
-    if table.carried and kind in ("npy", "npz"):
-        return [f"A .{kind} file holds no ids or labels; CSV, Parquet and HDF5 do."]
-    return []
+    if kind in writers:
+        writers[kind](file, table)
+    else:
+        _write_delimited(file, table, "," if kind == "csv" else "\t", path.suffix.lower() == ".gz")
+
+
+class Output:
+    """A command's file of points. A .npy takes the rows as they are computed, sparing a copy."""
+
+    def __init__(self, file: IO[bytes], path: Path) -> None:
+        self._file, self._path, self._kind = file, path, kind_of(path)
+        self._has_rows = False
+
+    @property
+    def sink(self) -> base.Sink | None:
+        return self if self._kind == "npy" else None
+
+    def start(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> IO[bytes]:
+        self._file.truncate(self._file.seek(0))
+        _write_npy_header(self._file, shape, dtype)
+        self._has_rows = True
+        return self._file
+
+    def finish(self, table: Table) -> list[str]:
+        """Write `table`, unless its rows came through `sink`, and return notes on any loss."""
+        if not self._has_rows:
+            write(self._file, self._path, table)
+        if table.carried and self._kind in ("npy", "npz"):
+            return [f"A .{self._kind} file holds no ids or labels; CSV, Parquet and HDF5 do."]
+        return []
 
 
 def write_arrays(

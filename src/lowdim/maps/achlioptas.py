@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from lowdim.bounds.comparison import ComparisonBound
-from lowdim.inputs.points import Array
 from lowdim.maps import streams
 from lowdim.maps.family import Family
 from lowdim.maps.spec import Spec
 from lowdim.maps.tiles import Entries
+from lowdim.rows.points import Array
 from lowdim.runtime.threads import Workers
 
 _LEAST_LOOKUP_K = 96  # below this, building tables of 81 costs more than BLAS's whole product

@@ -1,13 +1,12 @@
 """Drawn entries kept between calls, up to a fixed size, least recently used out first."""
 
-import contextlib
 import os
 import threading
+import weakref
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterator
-from contextvars import ContextVar
+from collections.abc import Callable, Hashable
 
-from lowdim.inputs.points import Array
+from lowdim.rows.points import Array
 
 CAPACITY = 256 << 20
 SMALL_MAP = 1 << 23  # entries; a larger map that is cheap to draw again is not kept
@@ -15,7 +14,7 @@ SMALL_MAP = 1 << 23  # entries; a larger map that is cheap to draw again is not 
 _arrays: OrderedDict[Hashable, Array] = OrderedDict()
 _lock = threading.Lock()
 _used = 0
-_held: ContextVar[dict[Hashable, Array] | None] = ContextVar("held", default=None)
+_owned: dict[int, dict[Hashable, Array]] = {}  # by the id of their owner
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -23,19 +22,24 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-def cached(key: Hashable, make: Callable[[], Array]) -> Array:
-    """Return the read-only array for `key`, making it if it is not at hand."""
+def cached(key: Hashable, make: Callable[[], Array], owner: object = None) -> Array:
+    """Return the read-only array for `key`, making it if it is not at hand.
+
+    One that is too large for the cache is kept with its `owner`, if it has one.
+    """
     global _used
     with _lock:
         array = _arrays.get(key)
         if array is not None:
             _arrays.move_to_end(key)
             return array
-    held = _held.get()
-    array = held[key] if held and key in held else make()
+    array = _owned.get(id(owner), {}).get(key)
+    if array is not None:
+        return array
+    array = make()
     array.flags.writeable = False
-    if held is not None and _cost(array) > CAPACITY:
-        held[key] = array
+    if owner is not None and _cost(array) > CAPACITY:
+        return cached_with(owner, key, lambda: array)
     with _lock:
         if _cost(array) <= CAPACITY and key not in _arrays:
             _arrays[key] = array
@@ -45,14 +49,14 @@ def cached(key: Hashable, make: Callable[[], Array]) -> Array:
     return array
 
 
-@contextlib.contextmanager
-def holding() -> Iterator[None]:
-    """Meanwhile, keep this thread's arrays that are too large to cache, for block after block."""
-    token = _held.set({})
-    try:
-        yield
-    finally:
-        _held.reset(token)
+def cached_with(owner: object, key: Hashable, make: Callable[[], Array]) -> Array:
+    """`cached`, for as long as `owner` lives."""
+    if id(owner) not in _owned:
+        weakref.finalize(owner, _owned.pop, id(owner), None)
+    arrays = _owned.setdefault(id(owner), {})
+    if key not in arrays:
+        arrays[key] = make()
+    return arrays[key]
 
 
 def clear() -> None:

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from lowdim.inputs.points import FLOAT32, FLOAT64
 from lowdim.maps import streams, tiles
 from lowdim.maps.families import FAMILIES
 from lowdim.maps.product import Product
 from lowdim.maps.spec import Spec
+from lowdim.rows.points import FLOAT32, FLOAT64
 from lowdim.runtime.blocks import blocks
 from lowdim.runtime.threads import Workers
 

@@ -6,9 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from lowdim.bounds.bound import Bound
-from lowdim.inputs.points import Array, Csr
+from lowdim.errors import InputError
 from lowdim.maps import tiles
 from lowdim.maps.spec import Spec
+from lowdim.rows.points import Array, Csr
 from lowdim.runtime.threads import Workers
 
 
@@ -28,7 +29,7 @@ class Family(abc.ABC):
     def complete(self, spec: Spec) -> Spec:
         """Fill in this family's defaults, and refuse what it cannot draw."""
         if spec.sparsity is not None:
-            raise ValueError(f"the {self.name} family takes no sparsity")
+            raise InputError(f"the {self.name} family takes no sparsity")
         return spec
 
     def default_scale(self, k: int) -> float:

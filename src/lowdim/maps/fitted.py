@@ -6,14 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from lowdim.inputs import scalars
-from lowdim.inputs.points import FLOAT32, FLOAT64, Array, Points, require_finite
+from lowdim.errors import InputError
 from lowdim.maps import tiles
 from lowdim.maps.family import Family
 from lowdim.maps.rademacher import Rademacher
 from lowdim.maps.spec import Spec
+from lowdim.rows.base import Rows
+from lowdim.rows.door import as_rows
+from lowdim.rows.points import FLOAT32, FLOAT64, Array, Place, Points, require_finite
+from lowdim.runtime import scalars
 from lowdim.runtime.blocks import length, row_blocks
 from lowdim.runtime.threads import Workers
+
+_MOST_ANCHORS, _ANCHOR_BYTES = 64, 1 << 20
 
 
 @dataclass(frozen=True)
@@ -22,22 +27,34 @@ class Fit:
 
     `basis` is k x m. If m is below d, it follows the default Rademacher map from d to m of the
     map's seed. `eps` is what was certified on the fitted points, or None if nothing below 1 was.
+    `anchors` are a few of those points, to which new rows' distances are measured.
     """
 
     basis: Array = field(compare=False, repr=False)
     eps: float | None
+    anchors: "Points | None" = field(default=None, compare=False, repr=False)
     digest: str = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         basis = np.array(self.basis, order="C")
         if basis.ndim != 2 or not basis.size or basis.dtype not in (FLOAT32, FLOAT64):
-            raise ValueError("a fitted map's basis must be a matrix of float32 or float64")
-        require_finite(basis, "the basis")
+            raise InputError("a fitted map's basis must be a matrix of float32 or float64")
+        require_finite(basis, Place("the basis"))
         if self.eps is not None:
             scalars.fraction("eps", self.eps)
         basis.flags.writeable = False
         object.__setattr__(self, "basis", basis)
         object.__setattr__(self, "digest", hashlib.sha256(basis.data).hexdigest())
+        if self.anchors is not None:
+            anchors = as_rows(self.anchors, "the anchors").whole().copy()
+            require_finite(anchors, Place("the anchors"))
+            object.__setattr__(self, "anchors", anchors)
+
+
+def anchors_of(rows: Rows) -> Points:
+    """Return a few of the rows, drawn uniformly."""
+    n, count = rows.shape[0], int(np.clip(_ANCHOR_BYTES / rows.row_bytes, 4, _MOST_ANCHORS))
+    return rows.take(np.sort(np.random.default_rng(0).choice(n, min(n, count), replace=False)))
 
 
 def _parts(spec: Spec, dtype: np.dtype[Any]) -> tuple[Spec | None, Array]:
@@ -53,10 +70,12 @@ class Fitted(Family):
 
     def complete(self, spec: Spec) -> Spec:
         if not isinstance(spec.fit, Fit):
-            raise ValueError("a fitted map comes from reduce(X, smallest=True), not from a seed")
+            raise InputError("a fitted map comes from reduce(X, smallest=True), not from a seed")
         k, width = spec.fit.basis.shape
         if k != spec.k or width > spec.d or spec.sparsity is not None:
-            raise ValueError(f"a basis of {k} x {width} does not suit d={spec.d} and k={spec.k}")
+            raise InputError(f"a basis of {k} x {width} does not suit d={spec.d} and k={spec.k}")
+        if spec.fit.anchors is not None and spec.fit.anchors.shape[1] != spec.d:
+            raise InputError(f"the anchors do not suit d={spec.d}")
         return spec
 
     def default_scale(self, k: int) -> float:

@@ -12,11 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from lowdim.bounds.estimate import HaarEstimate
-from lowdim.inputs.points import Array, Csr, Points
+from lowdim.errors import InputError
 from lowdim.maps import cache, streams
 from lowdim.maps.family import Family
 from lowdim.maps.spec import Spec
 from lowdim.maps.tiles import Entries
+from lowdim.rows.points import Array, Csr, Points
 from lowdim.runtime.blocks import blocks, ceil_div, length
 from lowdim.runtime.memory import require_memory
 from lowdim.runtime.threads import Task, Workers
@@ -90,7 +91,7 @@ class Hadamard(Family):
 
     def complete(self, spec: Spec) -> Spec:
         if spec.d > LARGEST:
-            raise ValueError(
+            raise InputError(
                 f"the hadamard family holds a whole row, so d must be at most {LARGEST:,}, got "
                 f"{spec.d:,}; use the rademacher family"
             )

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lowdim.inputs.points import Array, Csr
+from lowdim.errors import InputError
 from lowdim.maps.family import Family
 from lowdim.maps.spec import Spec
 from lowdim.maps.tiles import Entries, indices
+from lowdim.rows.points import Array, Csr
 from lowdim.runtime.threads import Workers
 
 
@@ -17,9 +18,9 @@ class Identity(Family):
 
     def complete(self, spec: Spec) -> Spec:
         if spec.k < spec.d:
-            raise ValueError(f"an identity map needs k of at least d={spec.d}, got k={spec.k}")
+            raise InputError(f"an identity map needs k of at least d={spec.d}, got k={spec.k}")
         if spec.scale != 1:
-            raise ValueError(f"an identity map has scale 1, got {spec.scale}")
+            raise InputError(f"an identity map has scale 1, got {spec.scale}")
         return super().complete(spec)
 
     def default_scale(self, k: int) -> float:

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowdim.inputs.points import FLOAT32, Array
 from lowdim.kernels.cpu import jit, lookup, panels, philox, processor, signs, ternary
 from lowdim.maps import cache, streams
 from lowdim.maps.pieces import panel_blocks, readable
 from lowdim.maps.spec import Spec
 from lowdim.maps.tiles import ALIGNMENT, indices, shifted
+from lowdim.rows.points import FLOAT32, Array
 from lowdim.runtime.blocks import Axis, blocks, ceil_div, grid, length
 from lowdim.runtime.threads import Task, Workers
 

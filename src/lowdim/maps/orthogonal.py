@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from lowdim.bounds.beta import BetaBound
-from lowdim.inputs.points import FLOAT64, Array
+from lowdim.errors import InputError
 from lowdim.maps import cache, streams, tiles
 from lowdim.maps.family import Family
 from lowdim.maps.gaussian import normal_entries
 from lowdim.maps.spec import Spec
+from lowdim.rows.points import FLOAT64, Array
 from lowdim.runtime.blocks import blocks
 from lowdim.runtime.memory import require_memory
 from lowdim.runtime.threads import Workers, serial_blas
@@ -83,7 +84,7 @@ class Orthogonal(Family):
 
     def complete(self, spec: Spec) -> Spec:
         if spec.k > spec.d:
-            raise ValueError(
+            raise InputError(
                 f"k={spec.k} orthogonal rows do not exist in d={spec.d} dimensions; "
                 "use a k of at most d, or another family"
             )
@@ -91,4 +92,5 @@ class Orthogonal(Family):
 
     def entries(self, spec: Spec, dtype: np.dtype[Any], workers: Workers) -> tiles.Entries:
         key = (self.name, spec.d, spec.k, spec.seed, dtype)
-        return tiles.Entries.of(cache.cached(key, lambda: _draw(spec, dtype, workers.silent())))
+        matrix = cache.cached(key, lambda: _draw(spec, dtype, workers.silent()), owner=spec)
+        return tiles.Entries.of(matrix)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lowdim.inputs.points import Array, Csr
+from lowdim.rows.points import Array, Csr
 from lowdim.runtime.blocks import blocks, length, round_up
 
 ROW_WORK = 4  # a sparse row costs as much as this many non-zeros, even if it has none

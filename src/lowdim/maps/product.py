@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lowdim.errors import OutputOverflowError
-from lowdim.inputs.points import FLOAT32, Array, Points, require_finite
 from lowdim.maps.families import FAMILIES
 from lowdim.maps.spec import Spec
 from lowdim.maps.tiles import MEMORY_SECONDS
+from lowdim.rows.points import FLOAT32, Array, Place, Points, require_finite
 from lowdim.runtime.blocks import row_blocks
 from lowdim.runtime.threads import Workers
 
@@ -42,13 +42,13 @@ class Product(NamedTuple):
         else:
             family.apply_sparse(spec, x, self.offset, out, self.workers)
 
-    def require_finite(self, x: Points, result: Array) -> None:
+    def require_finite(self, x: Points, result: Array, place: Place) -> None:
         """NaN and infinity reach the result, which is usually the cheaper of the two to search."""
 
         def check(rows: slice) -> None:
             finite = np.isfinite(result[rows])
             if np.count_nonzero(finite) < finite.size:  # quicker than all() on short rows
-                self.explain_non_finite(x, result.dtype)
+                self.explain_non_finite(x, result.dtype, place)
 
         if result.size <= 1 << 18:
             check(slice(None))
@@ -66,9 +66,8 @@ class Product(NamedTuple):
         reach = largest * len(values) * max(1, self.spec.scale) * _ABOVE_ANY_ENTRY
         return reach < float(np.finfo(dtype).max)  # NaN fails too
 
-    def explain_non_finite(self, x: Points, dtype: np.dtype[Any]) -> None:
+    def explain_non_finite(self, x: Points, dtype: np.dtype[Any], place: Place) -> None:
         """Raise the error that says why the result was not finite."""
-        name = "Y" if self.adjoint else "X"
-        require_finite(x, name)
+        require_finite(x, place)
         way_out = "convert it to float64" if dtype == FLOAT32 else "scale it down"
-        raise OutputOverflowError(f"the sums of {name} overflow {dtype}; {way_out}")
+        raise OutputOverflowError(f"the sums of {place.name} overflow {dtype}; {way_out}")

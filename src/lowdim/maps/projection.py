@@ -1,34 +1,27 @@
 """The map that users hold."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from lowdim.inputs import containers, scalars
-from lowdim.inputs.points import (
-    FLOAT32,
-    FLOAT64,
-    Array,
-    Points,
-    as_points_or_vector,
-    check_shape,
-    require_finite,
-)
-from lowdim.inputs.sources import as_source
-from lowdim.maps import storage
+from lowdim.errors import InputError, InputTypeError
+from lowdim.maps import applying, storage
 from lowdim.maps.families import FAMILIES
 from lowdim.maps.fitted import Fit, Fitted
-from lowdim.maps.identity import Identity
 from lowdim.maps.product import Product
 from lowdim.maps.spec import Spec
-from lowdim.runtime.files import Destination, PathLike
+from lowdim.rows.base import Rows
+from lowdim.rows.door import as_rows
+from lowdim.rows.points import FLOAT32, FLOAT64, Array, check_shape
+from lowdim.rows.tensors import check_tensor, is_tensor
+from lowdim.runtime import archives, scalars
 from lowdim.runtime.memory import allocate
-from lowdim.runtime.threads import Progress, Workers
+from lowdim.runtime.threads import Progress, Workers, thread_limit
 
 
-class Projection(Spec):
+class Projection(Spec, archives.Saved):
     """A random linear map from `d` dimensions to `k`, whose entries follow from its seed.
 
     It is an immutable value: equal arguments give the same map on every machine.
@@ -49,7 +42,7 @@ class Projection(Spec):
     precision : {"auto", "float64"}
         "auto" computes in the input's type. `reduce` sets "float64" where float32 broke eps.
     fit : optional
-        Set by ``reduce(smallest=True)``: the stored `basis` of a fitted map, and its `eps`.
+        Set by ``reduce(smallest=True)``: a fitted map's `basis`, `eps` and `anchors`.
     columns : sequence of str, optional
         The names of the input's columns, by which `apply` matches those of a frame.
 
@@ -58,6 +51,8 @@ class Projection(Spec):
     >>> Projection(1000, 64, seed=1).apply(np.ones((3, 1000), np.float32)).shape
     (3, 64)
     """
+
+    FORMAT = archives.MAP
 
     def __init__(
         self,
@@ -86,7 +81,7 @@ class Projection(Spec):
             columns=None if columns is None else scalars.names("columns", columns, d),
         )
         if fit is not None and family != Fitted.name:
-            raise ValueError(f"the {family} family takes no fit")
+            raise InputError(f"the {family} family takes no fit")
         super().__init__(**vars(kind.complete(spec)))
 
     def apply(
@@ -99,6 +94,9 @@ class Projection(Spec):
         progress: Progress | None = None,
     ) -> Any:
         """Project one vector or rows.
+
+        A random map states no eps, so this is plain arithmetic. A fitted map measures a sample of
+        the rows, and gives a `DistortionWarning` with the share that is outside its eps.
 
         Parameters
         ----------
@@ -113,19 +111,38 @@ class Projection(Spec):
         progress : callable, optional
             Called with the name of the stage and the share of it that is done.
         """
-        if type(X) is not np.ndarray and (source := as_source(X)):
-            if offset is not None or out is not None:
-                raise TypeError("offset and out are for rows in memory, not for Dask or a file")
-            images = source.project(self, scalars.threads(threads), progress)
-            return images if source is X else source.like(images)
         workers = Workers(scalars.threads(threads), progress, "projecting")
+        if is_tensor(X):
+            if out is not None:
+                raise InputTypeError("out is for NumPy arrays; a tensor's result is a new tensor")
+            return _multiply_tensor(self._product(offset, _tensor_width(X, "X"), workers), X)
+        with thread_limit(workers.threads):
+            wanted = self.columns if offset is None else None
+            rows = as_rows(X, columns=wanted, exact=False, or_vector=True)
+            if rows.held is None and (offset is not None or out is not None):
+                raise InputTypeError(
+                    "offset and out are for rows in memory, not for Dask or a file"
+                )
+            product = self._product(offset, rows.width, workers)
+            if out is None:
+                return rows.wrap(self._images(product, rows, None))
+            shape = (self.k,) if rows.is_vector else (rows.shape[0], self.k)
+            _check_out(out, shape, self.dtype_for(rows.dtype))
+            images = self._images(product, rows, out).whole()
+        if not np.may_share_memory(images, out):
+            out[...] = images.reshape(shape)
+        return out
 
-        def product_for(width: int) -> Product:
-            return Product(self, self._first_column(offset, width), width, False, workers)
+    def _images(self, product: Product, rows: Rows, out: Array | None) -> Rows:
+        if self.fit is None or product.width < self.d:
+            return applying.multiply(product, rows, out)
+        from lowdim.maps import new_rows  # it loads kernels, which planning must not
 
-        if self.columns is not None and offset is None:
-            X = containers.in_order(X, self.columns, "X")
-        return _multiply(X, "X", product_for, out)
+        if rows.is_lazy:
+            return new_rows.project_lazily(self, rows, product.workers)
+        images = applying.multiply(product, rows, out)
+        new_rows.warn_of_new_rows(self, rows, images)
+        return images
 
     def adjoint(
         self,
@@ -144,106 +161,73 @@ class Projection(Spec):
         rest = self.d - first
         width = rest if width is None else scalars.integer("width", width, 1, rest)
         workers = Workers(scalars.threads(threads), progress, "lifting")
-
-        def product_for(given: int) -> Product:
-            if given != self.k:
-                raise ValueError(f"Y has {given:,} columns but this map's k is {self.k:,}")
-            return Product(self, first, width, True, workers)
-
-        return _multiply(Y, "Y", product_for, None)
+        product = Product(self, first, width, True, workers)
+        if is_tensor(Y):
+            self._require_k(_tensor_width(Y, "Y"))
+            return _multiply_tensor(product, Y)
+        with thread_limit(workers.threads):
+            rows = as_rows(Y, "Y", exact=False, or_vector=True)
+            self._require_k(rows.width)
+            return rows.wrap(applying.multiply(product, rows.in_whole_rows()))
 
     def matrix(self, dtype: DTypeLike = np.float64) -> Array:
         """Return the dense k x d matrix, scale included, in float64 or float32."""
         if np.dtype(dtype) not in (FLOAT32, FLOAT64):
-            raise TypeError(f"dtype must be float32 or float64, got {np.dtype(dtype)}")
+            raise InputTypeError(f"dtype must be float32 or float64, got {np.dtype(dtype)}")
         matrix = allocate(self.k, self.d, dtype)
         FAMILIES[self.family].fill_matrix(self, matrix, Workers())
         return matrix
 
-    def save(self, path: Destination) -> None:
-        """Write the map's description, and a fitted map's basis, for `lowdim.load`."""
-        storage.write(self, path)
+    def _describe(self) -> archives.Description:
+        return storage.describe(self)
 
-    def __reduce__(self) -> tuple[Callable[[Any], "Projection"], tuple[Any]]:
-        return from_description, (storage.describe(self),)
+    @classmethod
+    def _restore(cls, description: archives.Description) -> Self:
+        return cls(**storage.arguments_of(description))
+
+    def _require_k(self, width: int) -> None:
+        if width != self.k:
+            raise InputError(f"Y has {width:,} columns but this map's k is {self.k:,}")
 
     def require_width(self, width: int) -> None:
         if width != self.d:
             hint = "; for a block of columns, pass offset=" if width < self.d else ""
-            raise ValueError(f"X has {width:,} columns but this map's d is {self.d:,}{hint}")
+            raise InputError(f"X has {width:,} columns but this map's d is {self.d:,}{hint}")
 
-    def _first_column(self, offset: int | None, width: int) -> int:
+    def _product(self, offset: int | None, width: int, workers: Workers) -> Product:
         if offset is None:
             self.require_width(width)
-            return 0
+            return Product(self, 0, width, False, workers)
         offset = scalars.integer("offset", offset, 0)
         if offset + width > self.d:
-            raise ValueError(
+            raise InputError(
                 f"{width:,} columns from offset {offset:,} run past this map's d of {self.d:,}"
             )
-        return offset
+        return Product(self, offset, width, False, workers)
 
 
-def _multiply(
-    data: Any, name: str, product_for: Callable[[int], Product], out: Array | None
-) -> Any:
-    """Multiply whatever was given by the product for its width, and answer in kind."""
-    if containers.is_tensor(data):
-        from lowdim.maps import tensors
+def _tensor_width(tensor: Any, name: str) -> int:
+    check_tensor(tensor, name)
+    check_shape(tuple(tensor.shape), name)
+    return int(tensor.shape[-1])
 
-        if out is not None:
-            raise TypeError("out is for NumPy arrays; a tensor's result is a new tensor")
-        containers.check_tensor(data, name)
-        check_shape(tuple(data.shape), name)
-        return tensors.multiply(product_for(data.shape[-1]), data)
 
-    x, is_vector = as_points_or_vector(data, name)
-    product = product_for(x.shape[1])
-    dtype, spec = product.spec.dtype_for(x.dtype), product.spec
-    shape = (product.outer,) if is_vector else (x.shape[0], product.outer)
-    if out is not None:
-        _check_out(out, shape, dtype)
-    elif spec.family == Identity.name and not (isinstance(x, np.ndarray) or product.adjoint):
-        require_finite(x)
-        kept = Identity.keep_sparse(spec, x, product.offset, dtype)
-        return kept.reshape(shape) if is_vector else containers.like(data, kept)
-    rows = _rows_to_fill(out, x, product.outer, dtype)
-    product.fill(x, rows)
-    product.require_finite(x, rows)
-    if out is None:
-        return rows[0] if is_vector else containers.like(data, rows)
-    if not np.may_share_memory(rows, out):
-        out[...] = rows.reshape(shape)
-    return out
+def _multiply_tensor(product: Product, tensor: Any) -> Any:
+    """A tensor does not become rows, as it must stay on its device and in its graph."""
+    from lowdim.maps import tensors
+
+    return tensors.multiply(product, tensor)
 
 
 def _check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
     if not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be a NumPy array, got {type(out).__name__}")
+        raise InputTypeError(f"out must be a NumPy array, got {type(out).__name__}")
     if out.dtype != dtype:
-        raise TypeError(f"out must be {dtype} for this input, got {out.dtype}")
+        raise InputTypeError(f"out must be {dtype} for this input, got {out.dtype}")
     if out.shape != shape:
-        raise ValueError(f"out must have shape {shape}, got {out.shape}")
+        raise InputError(f"out must have shape {shape}, got {out.shape}")
     if not out.flags.writeable:
-        raise ValueError("out is read-only")
+        raise InputError("out is read-only")
 
 
-def _rows_to_fill(out: Array | None, x: Points, k: int, dtype: np.dtype[Any]) -> Array:
-    """Return `out` as rows if kernels can safely write straight into it, or else new rows."""
-    source = x if isinstance(x, np.ndarray) else x.data
-    if out is not None and out.flags.carray and not np.may_share_memory(out, source):
-        return np.asarray(out).reshape(-1, k)
-    return allocate(x.shape[0], k, dtype)
-
-
-def from_description(description: Any) -> Projection:
-    """Rebuild a map from `storage.describe`. Pickles name this function, so it cannot move."""
-    return Projection(**storage.arguments_of(description))
-
-
-def load(path: PathLike) -> Projection:
-    """Read a map that `Projection.save` wrote. Nothing in the file is executed."""
-    try:
-        return from_description(storage.read(path))
-    except (ValueError, TypeError) as error:
-        raise ValueError(f"cannot load a map from {path}: {error}") from error
+from_description = Projection._restore  # as pickles of releases 0.1 and 0.2 name it

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from lowdim.bounds.sparse_moments import SparseBound
-from lowdim.inputs.points import Array, Csr
 from lowdim.maps import streams
 from lowdim.maps.family import Family
 from lowdim.maps.pieces import csr_piece, csr_row_blocks, panel_blocks
 from lowdim.maps.spec import Spec
 from lowdim.maps.tiles import Entries, indices, shifted
+from lowdim.rows.points import Array, Csr
 from lowdim.runtime.blocks import Axis, blocks, ceil_div, grid, length, round_up
 from lowdim.runtime.threads import Task, Workers
 

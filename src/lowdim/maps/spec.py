@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lowdim.inputs.points import FLOAT64, working_dtype
+from lowdim.rows.points import FLOAT64, working_dtype
 
 
 @dataclass(frozen=True)

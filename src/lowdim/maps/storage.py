@@ -1,49 +1,46 @@
-"""A map as a small JSON document, in a .npz beside its basis if it is fitted.
-
-docs/maps.md describes the format.
-"""
+"""A map's description. docs/maps.md defines the format."""
 
 import dataclasses
 from typing import Any
 
 import numpy as np
 
+from lowdim.errors import InputError
 from lowdim.maps.fitted import Fit, Fitted
 from lowdim.maps.spec import Spec
-from lowdim.runtime import archives
-from lowdim.runtime.files import Destination, PathLike
+from lowdim.runtime import archives, scalars
+from lowdim.runtime.archives import MAP, Description
 
-FORMAT = "lowdim map"
-VERSION = 2  # adds `columns`; a map without them is still written as version 1
+VERSION = 3  # 2 adds `columns` and 3 `anchors`; a map is written in the least version that holds it
 _FIELDS = [field.name for field in dataclasses.fields(Spec) if field.repr]
 _FIT_FIELDS = ["eps", "basis"]
 
 
-def describe(spec: Spec) -> dict[str, Any]:
-    fields = {name: getattr(spec, name) for name in _FIELDS}
-    fit = {name: getattr(spec.fit, name) for name in _FIT_FIELDS} if spec.fit else {}
-    names = {} if spec.columns is None else {"version": 2, "columns": list(spec.columns)}
-    return {"format": FORMAT, "version": 1} | fields | fit | names
+def describe(spec: Spec) -> Description:
+    description = {"format": MAP, "version": 1} | {name: getattr(spec, name) for name in _FIELDS}
+    if spec.columns is not None:
+        description |= {"version": 2, "columns": list(spec.columns)}
+    if spec.fit is not None:
+        description |= {name: getattr(spec.fit, name) for name in _FIT_FIELDS}
+        if spec.fit.anchors is not None:
+            description |= {"version": 3} | archives.describe_rows("anchors", spec.fit.anchors)
+    return description
 
 
 def arguments_of(description: Any) -> dict[str, Any]:
     """Return the arguments of `Projection` that a description holds."""
-    fields = _FIELDS + (
-        ["columns"] if archives.version_of(description, FORMAT, VERSION) > 1 else []
-    )
+    version = archives.version_of(description, MAP, VERSION)
     fitted = description.get("family") == Fitted.name
-    archives.require_fields(description, fields + (_FIT_FIELDS if fitted else []))
+    required = _FIELDS + (_FIT_FIELDS if fitted else []) + (["columns"] if version == 2 else [])
+    optional = ["columns", *archives.row_fields("anchors")] if version > 2 else []
+    archives.require_fields(description, required, optional)
     if description["scale"] is None:
-        raise ValueError("it has no scale")
-    fit = Fit(np.asarray(description["basis"]), description["eps"]) if fitted else None
-    return {name: description[name] for name in fields} | {"fit": fit}
-
-
-def write(spec: Spec, path: Destination) -> None:
-    description = describe(spec)
-    archives.write(path, description, {"basis": description.pop("basis")} if spec.fit else {})
-
-
-def read(path: PathLike) -> Any:
-    description, arrays = archives.read(path, FORMAT)
-    return description | arrays
+        raise InputError("it has no scale")
+    fit = None
+    if fitted:
+        anchors = archives.restore_rows(
+            description, "anchors", scalars.integer("d", description["d"])
+        )
+        fit = Fit(np.asarray(description["basis"]), description["eps"], anchors)
+    arguments = {name: description[name] for name in _FIELDS}
+    return arguments | {"fit": fit, "columns": description.get("columns")}

@@ -5,11 +5,21 @@ from typing import Any
 import numpy as np
 import torch
 
-from lowdim.inputs.containers import tensor_values
-from lowdim.inputs.points import FLOAT32, FLOAT64
 from lowdim.maps import devices
+from lowdim.maps.new_rows import MOST_ROWS, warn_of_new_rows
 from lowdim.maps.product import Product
+from lowdim.rows.memory import MemoryRows
+from lowdim.rows.points import FLOAT32, FLOAT64, Place
+from lowdim.rows.tensors import host_values, tensor_values
+from lowdim.runtime.blocks import ceil_div
 from lowdim.runtime.memory import allocate
+
+
+def _watch_fit(product: Product, x: torch.Tensor, images: torch.Tensor) -> None:
+    if product.spec.fit is not None and not product.adjoint and product.width == product.spec.d:
+        some = slice(None, None, ceil_div(len(x), MOST_ROWS))  # only these leave the device
+        before, after = (MemoryRows(host_values(each[some])) for each in (x, images))
+        warn_of_new_rows(product.spec, before, after)
 
 
 def _compute(product: Product, x: torch.Tensor, checked: bool) -> torch.Tensor:
@@ -18,17 +28,21 @@ def _compute(product: Product, x: torch.Tensor, checked: bool) -> torch.Tensor:
     torch_dtype = getattr(torch, dtype.name)
     if x.is_meta or not len(x):
         return x.new_empty((len(x), product.outer), dtype=torch_dtype)
+    place = Place("Y" if product.adjoint else "X")
     if x.is_cpu:
         values, rows = tensor_values(x), allocate(len(x), product.outer, dtype)
         product.fill(values, rows)
         if checked:
-            product.require_finite(values, rows)
+            product.require_finite(values, rows, place)
+            _watch_fit(product, x, torch.from_numpy(rows))
         return torch.from_numpy(rows)
     result = devices.multiply(product, x, torch_dtype)
     # Looking at the result waits for the device, which a CUDA graph's capture forbids.
     capturing = x.is_cuda and torch.cuda.is_current_stream_capturing()
-    if checked and not capturing and not np.isfinite(torch.stack(result.aminmax()).tolist()).all():
-        product.explain_non_finite(tensor_values(x), dtype)
+    if checked and not capturing:
+        if not np.isfinite(torch.stack(result.aminmax()).tolist()).all():
+            product.explain_non_finite(tensor_values(x), dtype, place)
+        _watch_fit(product, x, result)
     return result
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from lowdim.inputs.points import Array, Csr
-from lowdim.inputs.sparse import squeeze_columns
 from lowdim.maps import cache
 from lowdim.maps.pieces import panel_blocks
 from lowdim.maps.spec import Spec
+from lowdim.rows.points import Array, Csr
+from lowdim.rows.sparse import squeeze_columns
 from lowdim.runtime.blocks import Axis, blocks, grid, length, round_up, row_blocks
 from lowdim.runtime.threads import Task, Workers, serial_blas
 

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from lowdim.fitting.features import principal_directions
-from lowdim.inputs.points import FLOAT32, Array, Points
 from lowdim.maps.product import Product
 from lowdim.maps.projection import Projection
 from lowdim.neighbors.products import Precision
 from lowdim.neighbors.scaled import Scaled, squared_lengths
 from lowdim.neighbors.spaces import Probe, Space, allowing_rounding, measuring_seconds, spaced_rows
 from lowdim.planning.plan import Plan
+from lowdim.rows.points import FLOAT32, Array, Points
 from lowdim.runtime.blocks import blocks, round_up, row_blocks
 from lowdim.runtime.memory import allocate
 from lowdim.runtime.threads import Workers, serial_blas

@@ -1,28 +1,30 @@
 """The index that users hold: it validates, picks a way to search, and says which it took."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from lowdim.inputs import containers, scalars
-from lowdim.inputs.points import Array, Points, as_points
+from lowdim.errors import InputError
 from lowdim.maps.tiles import BLAS_SECONDS
-from lowdim.neighbors import storage, tree, tuning
+from lowdim.neighbors import migration, storage, tree, tuning
 from lowdim.neighbors.embedding import ProvenEmbedding, SmallSpace, SplitEmbedding
 from lowdim.neighbors.products import scanning_seconds
 from lowdim.neighbors.report import Search
 from lowdim.neighbors.scaled import METRICS, Scaled, in_row_order
 from lowdim.neighbors.search import Found, Queries, Searcher
 from lowdim.planning.solve import plan
-from lowdim.runtime.files import PathLike
-from lowdim.runtime.threads import Progress, Workers
+from lowdim.rows.door import all_points, as_rows
+from lowdim.rows.points import Array, Points
+from lowdim.runtime import archives, scalars
+from lowdim.runtime.files import Destination, PathLike
+from lowdim.runtime.threads import Progress, Workers, thread_limit
 
 _QUERIES_PER_AUDIT = 50
 _RETUNING = 10  # choose again when this many times the expected queries have come
 _MANY = 1_000_000
 
 
-class NeighborIndex:
+class NeighborIndex(archives.Saved):
     """Nearest neighbours among the rows of `X`, with their true distances.
 
     Rows are shortlisted in a small space and measured in the original one. The small space is
@@ -53,6 +55,8 @@ class NeighborIndex:
     ([[1, 0]], [[1.0, 4.24]])
     """
 
+    FORMAT = archives.INDEX
+
     def __init__(
         self,
         X: Any,
@@ -65,13 +69,30 @@ class NeighborIndex:
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
+        self._set_options(recall, metric, proven, eps, delta, seed, threads)
+        with thread_limit(self.threads):
+            rows = as_rows(X)
+            self._hold(all_points(rows), rows.columns)
+
+    def _set_options(
+        self,
+        recall: float,
+        metric: str,
+        proven: bool,
+        eps: float,
+        delta: float,
+        seed: int,
+        threads: int | None,
+    ) -> None:
         self.recall = scalars.share("recall", recall)
         self.metric, self.proven = scalars.choice("metric", metric, METRICS), bool(proven)
         self.eps, self.delta = scalars.fraction("eps", eps), scalars.fraction("delta", delta)
         self.seed, self.threads = scalars.seed(seed), scalars.threads(threads)
+
+    def _hold(self, points: Points, columns: tuple[str, ...] | None) -> None:
         self.last_search: Search | None = None
-        self._columns = containers.names_of(X)
-        self._data = Scaled.of(in_row_order(as_points(X)), "X", metric, Workers(self.threads))
+        self._columns = columns
+        self._data = Scaled.of(in_row_order(points), "X", self.metric, Workers(self.threads))
         self._searcher = Searcher(self._data)
         self._small: SmallSpace | None = None
         self._tree: tree.Tree | None = None
@@ -108,31 +129,52 @@ class NeighborIndex:
         assert self.last_search is not None
         return self.last_search
 
-    def save(self, path: PathLike, *, points: bool = True) -> None:
+    def save(self, path: Destination, *, points: bool = True) -> None:
         """Write the index. With ``points=False`` the rows are left out, and `load` needs them."""
+        archives.write(path, self._describe(points), always_npz=True)
+
+    @classmethod
+    def load(cls, path: PathLike, X: Any = None, *, threads: int | None = None) -> Self:
+        """Read an index that `save` wrote. `X`, which may be a memory map, stands for its rows."""
+        unread = () if X is None else storage.ROW_FIELDS
+        with archives.loading(path, cls.FORMAT, skipping=unread) as description:
+            return cls._restore(description, X, threads)
+
+    def _describe(self, with_points: bool = True) -> archives.Description:
         embedding = self._small and self._small.embedding
         split = embedding if isinstance(embedding, SplitEmbedding) else None
         options = {name: getattr(self, name) for name in storage.OPTIONS}
         stored = storage.Stored(self._data.points, options, self._columns, self._expected, split)
-        storage.write(path, stored, points)
+        return storage.describe(stored, with_points)
 
     @classmethod
-    def load(cls, path: PathLike, X: Any = None, *, threads: int | None = None) -> "NeighborIndex":
-        """Read an index that `save` wrote. `X`, which may be a memory map, stands for its rows."""
-        stored = storage.read(path, None if X is None else as_points(X))
-        index = cls(stored.points, **stored.options, threads=threads)
-        index._columns = stored.columns
-        if stored.embedding is not None:
-            index._small = SmallSpace(index._data, stored.embedding, Workers(index.threads))
-        index._asked = index._expected = stored.expected
-        if index.proven:  # its map follows from the seed, and is drawn again by the next query
-            index._expected = 0
+    def _restore(
+        cls, description: archives.Description, X: Any = None, threads: int | None = None
+    ) -> Self:
+        index = cls.__new__(cls)
+        index._take_over(storage.restore(description, X), threads)
         return index
 
+    def _take_over(self, stored: storage.Stored, threads: int | None) -> None:
+        self._set_options(**stored.options, threads=threads)
+        self._hold(stored.points, stored.columns)
+        if stored.embedding is not None:
+            self._small = SmallSpace(self._data, stored.embedding, Workers(self.threads))
+        self._asked = stored.expected
+        # A proven map follows from the seed, and is drawn again by the next query.
+        self._expected = 0 if self.proven else stored.expected
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._restore, (self._describe(), None, self.threads)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self._take_over(migration.stored_in(state), state["threads"])
+
     def _scaled(self, Q: Any, workers: Workers) -> Scaled:
-        points: Points = as_points(containers.in_order(Q, self._columns, "Q"), "Q")
+        with thread_limit(self.threads):
+            points = all_points(as_rows(Q, "Q", columns=self._columns))
         if points.shape[1] != self._data.d:
-            raise ValueError(
+            raise InputError(
                 f"Q has {points.shape[1]:,} columns but the index has {self._data.d:,}"
             )
         return Scaled.of(points, "Q", self.metric, workers, self._data.unit)
@@ -141,7 +183,7 @@ class NeighborIndex:
         count, others = scalars.integer("n_neighbors", n_neighbors), self._data.n - queries.own
         if count > others:
             kind = "other rows" if queries.own else "rows"
-            raise ValueError(f"n_neighbors is {count:,} but the index has only {others:,} {kind}")
+            raise InputError(f"n_neighbors is {count:,} but the index has only {others:,} {kind}")
         return count
 
     def _answer(

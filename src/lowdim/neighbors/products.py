@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from lowdim.inputs.points import FLOAT32, FLOAT64, Array
 from lowdim.kernels.cpu import fixed_point
 from lowdim.kernels.cpu.processor import has_avx2
 from lowdim.maps.tiles import BLAS_SECONDS
+from lowdim.rows.points import FLOAT32, FLOAT64, Array
 from lowdim.runtime.threads import serial_blas
 
 _PAIR_WORK = 30  # clearing and comparing a product costs as much as this many multiply-adds

@@ -13,8 +13,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from lowdim.inputs.points import FLOAT32, FLOAT64, Array, Points, require_finite, working_dtype
+from lowdim.errors import InputError
 from lowdim.kernels.cpu import distances
+from lowdim.rows.points import FLOAT32, FLOAT64, Array, Place, Points, require_finite, working_dtype
 from lowdim.runtime.blocks import blocks, length, row_blocks
 from lowdim.runtime.memory import is_mapped
 from lowdim.runtime.threads import Workers
@@ -56,8 +57,8 @@ def _norms(points: Points, name: str, workers: Workers) -> Array:
     else:
         distances.measure_norms(points.data.astype(FLOAT64), points.indptr.astype(np.int64), norms)
     if not np.isfinite(norms).all():
-        require_finite(points, name)
-        raise ValueError(f"the lengths of the rows of {name} overflow float64; scale it down")
+        require_finite(points, Place(name))
+        raise InputError(f"the lengths of the rows of {name} overflow float64; scale it down")
     return norms
 
 
@@ -84,7 +85,7 @@ class Scaled:
             moderate = 1 / MODERATE < largest < MODERATE
             unit = 1.0 if moderate else math.ldexp(1, -math.frexp(largest)[1])
         if float(norms.max()) * unit > _LONGEST:
-            raise ValueError(
+            raise InputError(
                 f"row {norms.argmax()} of {name} is so far away that squared distances overflow"
             )
         return cls(points, np.full(len(norms), unit), np.square(norms * unit), unit)

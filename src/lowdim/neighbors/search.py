@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowdim.inputs.points import FLOAT32, FLOAT64, Array
 from lowdim.kernels.cpu import shortlists
 from lowdim.neighbors.products import Precision
 from lowdim.neighbors.scaled import Scaled, squared_distances
 from lowdim.neighbors.spaces import TILE, Space, exact_space, first_precision, measuring_seconds
+from lowdim.rows.points import FLOAT32, FLOAT64, Array
 from lowdim.runtime.blocks import blocks, ceil_div, length, round_up
 from lowdim.runtime.memory import require_memory
 from lowdim.runtime.threads import Task, Workers, serial_blas

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowdim.inputs.points import FLOAT32, FLOAT64, Array
 from lowdim.kernels.cpu.shortlists import LANES
 from lowdim.kernels.cpu.sparse_products import SparseBlock, Usage
 from lowdim.neighbors.products import Precision
 from lowdim.neighbors.scaled import MODERATE, Scaled, is_readable, squared_lengths
+from lowdim.rows.points import FLOAT32, FLOAT64, Array
 from lowdim.runtime.blocks import blocks, ceil_div, length
 from lowdim.runtime.threads import Workers
 

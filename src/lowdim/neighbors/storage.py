@@ -1,4 +1,4 @@
-"""An index as a file. docs/neighbors.md describes the format.
+"""An index's description. docs/neighbors.md describes the format.
 
 The rows' small coordinates are not stored: they are computed again, so they cannot go stale.
 """
@@ -9,17 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from lowdim.inputs import scalars
-from lowdim.inputs.points import FLOAT32, FLOAT64, Array, Points, as_points, require_finite
+from lowdim.errors import InputError
 from lowdim.neighbors.embedding import SplitEmbedding
-from lowdim.runtime import archives
-from lowdim.runtime.files import PathLike
+from lowdim.rows.door import all_points, as_rows
+from lowdim.rows.points import FLOAT32, FLOAT64, Place, Points, require_finite
+from lowdim.runtime import archives, scalars
+from lowdim.runtime.archives import INDEX, Description
 
-FORMAT = "lowdim index"
 VERSION = 1
 OPTIONS = ["recall", "metric", "proven", "eps", "delta", "seed"]
 _FIELDS = [*OPTIONS, "shape", "digest", "columns", "expected", "width", "margin"]
-_SPARSE_PARTS = ("points_data", "points_indices", "points_indptr")
+ROW_FIELDS = archives.row_fields("points")
 
 
 class Stored(NamedTuple):
@@ -40,59 +40,50 @@ def _digest(points: Points) -> str:
     return digest.hexdigest()
 
 
-def write(path: PathLike, stored: Stored, with_points: bool) -> None:
+def describe(stored: Stored, with_points: bool) -> Description:
     points, embedding = stored.points, stored.embedding
-    description = {"format": FORMAT, "version": VERSION} | stored.options
+    description = {"format": INDEX, "version": VERSION} | stored.options
     description |= {"shape": [*map(int, points.shape)], "digest": _digest(points)}
     description |= {"columns": stored.columns, "expected": stored.expected}
     description |= {"width": embedding and embedding.projection.k}
     description |= {"margin": embedding and embedding.margin}
-    arrays = {"centre": embedding.centre, "basis": embedding.basis} if embedding else {}
-    if isinstance(points, np.ndarray):
-        rows = {"points": points}
-    else:
-        rows = dict(zip(_SPARSE_PARTS, (points.data, points.indices, points.indptr), strict=True))
-    archives.write(path, description, arrays | rows if with_points else arrays)
+    if embedding is not None:
+        description |= {"centre": embedding.centre, "basis": embedding.basis}
+    return description | archives.describe_rows("points", points) if with_points else description
 
 
-def _points(arrays: dict[str, Array], shape: tuple[int, int]) -> Points:
-    if "points" in arrays:
-        return as_points(arrays["points"])
-    if _SPARSE_PARTS[0] not in arrays:
-        raise ValueError("it was saved without its rows; pass them as X")
-    return as_points(sparse.csr_array(tuple(arrays[name] for name in _SPARSE_PARTS), shape=shape))
-
-
-def _embedding(description: Any, arrays: dict[str, Array], d: int) -> SplitEmbedding | None:
+def _embedding(description: Description, d: int) -> SplitEmbedding | None:
     if description["width"] is None:
         return None
-    centre, basis = arrays["centre"].astype(FLOAT64), arrays["basis"].astype(FLOAT32)
+    centre, basis = (
+        np.array(description["centre"], FLOAT64),
+        np.array(description["basis"], FLOAT32),
+    )
     if centre.shape != (d,) or basis.ndim != 2 or len(basis) != d:
-        raise ValueError("its centre and basis do not suit its rows")
-    require_finite(np.column_stack([centre, basis]), "its basis")
+        raise InputError("its centre and basis do not suit its rows")
+    require_finite(np.column_stack([centre, basis]), Place("its basis"))
     width = scalars.integer("width", description["width"], highest=d)
     margin = scalars.positive("margin", description["margin"])
     return SplitEmbedding(centre, basis, width, description["seed"], margin)
 
 
-def read(path: PathLike, points: "Points | None") -> Stored:
-    try:
-        description, arrays = archives.read(
-            path, FORMAT, skipping=() if points is None else ("points", *_SPARSE_PARTS)
-        )
-        archives.version_of(description, FORMAT, VERSION)
-        archives.require_fields(description, _FIELDS)
-        n, d = description["shape"]
-        points = _points(arrays, (n, d)) if points is None else points
-        if points.shape != (n, d) or _digest(points) != description["digest"]:
-            raise ValueError(f"these are not the {n:,} x {d:,} rows that it was built on")
-        columns = description["columns"]
-        return Stored(
-            points,
-            {name: description[name] for name in OPTIONS},
-            None if columns is None else tuple(columns),
-            scalars.integer("expected", description["expected"], 0),
-            _embedding(description, arrays, d),
-        )
-    except (ValueError, TypeError, KeyError) as error:
-        raise ValueError(f"cannot load an index from {path}: {error}") from error
+def restore(description: Description, X: Any = None) -> Stored:
+    """`X` stands for the rows, if it is given."""
+    archives.version_of(description, INDEX, VERSION)
+    archives.require_fields(description, _FIELDS, ["centre", "basis", *ROW_FIELDS])
+    (n, d), columns = description["shape"], description["columns"]
+    if X is None:
+        X = archives.restore_rows(description, "points", d)
+    if X is None:
+        raise InputError("it was saved without its rows; pass them to NeighborIndex.load as X")
+    # Not exact: an index that a release accepted must open, whatever its integers.
+    points = all_points(as_rows(X, columns=columns, exact=False))
+    if points.shape != (n, d) or _digest(points) != description["digest"]:
+        raise InputError(f"these are not the {n:,} x {d:,} rows that it was built on")
+    return Stored(
+        points,
+        {name: description[name] for name in OPTIONS},
+        None if columns is None else tuple(columns),
+        scalars.integer("expected", description["expected"], 0),
+        _embedding(description, d),
+    )

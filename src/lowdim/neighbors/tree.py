@@ -3,9 +3,9 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from lowdim.inputs.points import FLOAT64
 from lowdim.neighbors.scaled import Scaled
 from lowdim.neighbors.search import Found, Queries
+from lowdim.rows.points import FLOAT64
 from lowdim.runtime.blocks import blocks
 from lowdim.runtime.threads import Workers
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowdim.inputs.points import Array
 from lowdim.maps.tiles import BLAS_SECONDS
 from lowdim.neighbors import embedding
 from lowdim.neighbors.embedding import SmallSpace, SplitEmbedding
@@ -13,6 +12,7 @@ from lowdim.neighbors.products import scanning_seconds
 from lowdim.neighbors.scaled import Scaled
 from lowdim.neighbors.search import Queries, Searcher
 from lowdim.neighbors.spaces import measuring_seconds
+from lowdim.rows.points import Array
 from lowdim.runtime.threads import Workers, serial_blas
 
 MOST_SAMPLE, LEAST_SAMPLE = 128, 16  # queries that are also searched exactly

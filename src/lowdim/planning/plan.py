@@ -2,12 +2,14 @@
 
 import math
 import textwrap
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 from lowdim.bounds.bound import Design, Problem
 from lowdim.bounds.textbook import textbook_dim
 from lowdim.maps.families import BOUNDS
 from lowdim.maps.projection import Projection
+from lowdim.runtime import archives
 from lowdim.runtime.memory import describe_bytes
 
 
@@ -58,6 +60,24 @@ class Plan:
     _problem: Problem = field(repr=False)
     _design: Design = field(repr=False)
     _random: "Plan | None" = field(default=None, repr=False)  # the plan that a fit improved on
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Plan._restore, ({"format": archives.PLAN, "version": 1, "fields": asdict(self)},)
+
+    @staticmethod
+    def _restore(description: archives.Description) -> "Plan":
+        """Pickles of a fitted estimator name this method and its class, so neither can move."""
+        archives.version_of(description, archives.PLAN, newest=1)
+
+        def build(fields: dict[str, Any]) -> Plan:
+            parts: dict[str, Any] = {
+                "_problem": Problem(**fields["_problem"]),
+                "_design": Design(**fields["_design"]),
+                "_random": fields["_random"] and build(fields["_random"]),
+            }
+            return Plan(**fields | parts)
+
+        return build(description["fields"])
 
     @property
     def reduces(self) -> bool:

@@ -8,26 +8,35 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from lowdim.bounds.bound import LARGEST_EPS, Problem
-from lowdim.inputs import scalars
-from lowdim.inputs.points import Points, sparse_bytes, working_dtype
-from lowdim.inputs.sources import Source
+from lowdim.errors import InputError
 from lowdim.maps.families import BOUNDS
 from lowdim.planning.plan import Plan, squared_eps
+from lowdim.rows.base import Rows
+from lowdim.rows.points import working_dtype
+from lowdim.runtime import scalars
 from lowdim.runtime.memory import describe_bytes
 
 DEFAULT_EPS = 0.1
 # An orthogonal map costs about three times as much an entry, and must be drawn and held whole.
 _WORTHWHILE_SHARE = 2 / 3  # of the Rademacher k
-_TOLERABLE_ENTRIES = 1 << 25  # a few seconds to draw, and fits the cache of entries
+_TOLERABLE_ENTRIES = 1 << 25  # fits the cache of entries
+_QUICK_DRAW = 1 << 36  # multiply-adds, of which it takes k * k * d: about two seconds
 
 
-def _choose_family(problem: Problem, eps: float | None, k: int | None) -> str:
+def _is_worth_drawing(n: int, d: int, k: int) -> bool:
+    """Whether an orthogonal map is quick to draw, or at least no dearer than applying it."""
+    return k * d <= _TOLERABLE_ENTRIES and (k * k * d <= _QUICK_DRAW or n >= k)
+
+
+def _choose_family(n: int, problem: Problem, eps: float | None, k: int | None) -> str:
     signs, haar = BOUNDS["rademacher"], BOUNDS["orthogonal"]
     if k is None:
         assert eps is not None
+        k = haar.least_k(problem, eps) or problem.d
+        if k < problem.d and not _is_worth_drawing(n, problem.d, k):
+            return "rademacher"
         if problem.d == 1 or not signs.holds(problem, problem.d - 1, eps):
             return "orthogonal"
-        k = haar.least_k(problem, eps) or problem.d
     elif k >= problem.d:
         return "orthogonal" if k == problem.d else "rademacher"
     elif eps is None or not haar.holds(problem, k, eps):
@@ -40,17 +49,29 @@ def _choose_family(problem: Problem, eps: float | None, k: int | None) -> str:
     return "orthogonal" if enough_saved else "rademacher"
 
 
-def _no_reduction_note(problem: Problem, k: int, eps: float | None) -> str:
-    note = f"No gain: k = {k:,} is not below d = {problem.d:,}, so this would not reduce."
-    haar = BOUNDS["orthogonal"]
-    if eps and (least := haar.least_k(problem, eps)) and least < problem.d:
-        return f"{note} The orthogonal family would, with k = {least:,}."
-    if problem.d > 1 and (halving := haar.least_eps(problem, problem.d // 2)):
-        return (
-            f"{note} The orthogonal family would halve d at an eps of "
+def _no_reduction_notes(n: int, problem: Problem, k: int, eps: float | None) -> list[str]:
+    d, haar = problem.d, BOUNDS["orthogonal"]
+    note = f"No gain: k = {k:,} is not below d = {d:,}, so this would not reduce."
+    least = haar.least_k(problem, eps) if eps else None
+    if least and least < d:
+        note += f" The orthogonal family would, with k = {least:,}."
+        if not _is_worth_drawing(n, d, least):
+            note += (
+                f" But it is slow to draw and holds {describe_bytes(4 * least * d)} or more; the "
+                "hadamard family is quick at about that k, and is checked but not proven."
+            )
+    elif d > 1 and (halving := haar.least_eps(problem, d // 2)):
+        note += (
+            f" The orthogonal family would halve d at an eps of "
             f"{math.ceil(halving * 1000) / 1000} on squared distances."
         )
-    return note
+    if not 1 < n <= d // 2:
+        return [note]
+    cheaper = (
+        f"These points span at most n - 1 = {n - 1:,} dimensions: smallest=True (--smallest) fits "
+        "a map to them with no more than that."
+    )
+    return [note, cheaper]
 
 
 def plan(
@@ -78,8 +99,8 @@ def plan(
     delta : float
         The chance that any pair at all fails.
     family : str
-        "auto" takes Rademacher, or orthogonal where that saves a third of k at a tolerable cost
-        or where Rademacher would not reduce.
+        "auto" takes Rademacher, or orthogonal where that is cheap to draw and either saves a
+        third of k or is the only one that reduces.
     unbiased : bool
         False takes the scale that needs the least k; distances then shrink a little on average.
     queries : int
@@ -110,14 +131,14 @@ def plan(
     pairs = max(1, math.comb(n, 2) + n * queries)  # a lone point still has its length kept
     problem = Problem(d, delta / pairs, unbiased)
     if problem.budget < math.sqrt(sys.float_info.min):
-        raise ValueError(f"delta={delta} is too small to compute with; use 1e-100 or more")
+        raise InputError(f"delta={delta} is too small to compute with; use 1e-100 or more")
     if family == "auto":
-        family = _choose_family(problem, band, k)
+        family = _choose_family(n, problem, band, k)
     bound = BOUNDS[family]
     if k is None:
         k = bound.least_k(problem, band or DEFAULT_EPS)
         if k is None:
-            raise ValueError(f"eps={eps} needs more than 2**53 dimensions; use a larger eps")
+            raise InputError(f"eps={eps} needs more than 2**53 dimensions; use a larger eps")
     elif band is None:
         band = bound.least_eps(problem, k)
         eps = band if squared or band is None else band / (1 + math.sqrt(1 - band))
@@ -127,11 +148,11 @@ def plan(
 
     output_bytes, notes = n * k * working_dtype(np.dtype(dtype)).itemsize, []
     if k >= d:
-        notes.append(_no_reduction_note(problem, k, band))
+        notes += _no_reduction_notes(n, problem, k, band)
     elif k > n - 1 and not queries:
         notes.append(
             f"No gain for these points alone: k is above n - 1 = {n - 1:,}, the most dimensions "
-            "that they can span. PCA would keep every distance exactly in that many."
+            "that they can span. smallest=True (--smallest) fits a map with no more than that."
         )
     if k < d and sparse_bytes is not None and output_bytes > sparse_bytes:
         notes.append(
@@ -158,7 +179,6 @@ def plan(
     )
 
 
-def plan_for(points: "Points | Source", **options: Any) -> Plan:
-    """`plan`, with the shape, type and size read off `points`."""
-    n, d = points.shape
-    return plan(n, d, dtype=points.dtype, sparse_bytes=sparse_bytes(points), **options)
+def plan_for(rows: Rows, **options: Any) -> Plan:
+    """`plan`, with the shape, type and size read off `rows`."""
+    return plan(*rows.shape, dtype=rows.dtype, sparse_bytes=rows.sparse_bytes, **options)

@@ -1,13 +1,14 @@
 """What `reduce` returns."""
 
 import importlib.util
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from lowdim.certification.certificate import Certificate
-from lowdim.inputs.sources import as_source
+from lowdim.errors import InputError
 from lowdim.maps.projection import Projection
 from lowdim.planning.plan import Plan
+from lowdim.rows.base import Rows
 
 if TYPE_CHECKING:
     from lowdim.fitting.search import HeldBack
@@ -32,8 +33,9 @@ class Reduction:
     notes : tuple of str
         Anything that departed from the plan, and why.
     held_back : HeldBack or None
-        For a refined map, how rows fared before the fit had seen them: `rows`, their `pairs`, the
-        `violations` of `eps` among those, and their `distortion`.
+        For a refined map, how some `rows` fared before the fit had seen them: the `violations` of
+        `eps` among their own `pairs`, and the `fitted_violations` among their `fitted_pairs` with
+        the other rows. `distortion` is the worst of all.
     """
 
     points: Any = field(repr=False)
@@ -44,6 +46,14 @@ class Reduction:
     notes: tuple[str, ...] = ()
     held_back: "HeldBack | None" = None
     _original: Any = field(default=None, repr=False)
+    _is_held: bool = field(default=False, repr=False)  # the input is in memory
+
+    def _with_notes(self, *notes: str) -> "Reduction":
+        return replace(self, notes=self.notes + notes)
+
+    def _of_input(self, X: Any, rows: Rows) -> "Reduction":
+        """The result with a reference to its input, which `report` needs."""
+        return replace(self, _original=X, _is_held=rows.held is not None)
 
     def __str__(self) -> str:
         plan, used = self.plan, self.projection
@@ -64,12 +74,12 @@ class Reduction:
         from lowdim.report import Report
 
         if self._original is None:
-            raise ValueError("a pickled result has no input; use lowdim.report.Report(X, points)")
+            raise InputError("a pickled result has no input; use lowdim.report.Report(X, points)")
         shared = {"plan": self.plan, "notes": self._remarks(), "title": title, "ids": ids}
         return Report(self._original, self.points, certificate=self.certificate, **shared)
 
     def _repr_html_(self) -> str | None:
-        held = self._original is not None and as_source(self._original) is None
+        held = self._original is not None and self._is_held
         able = held and all(map(importlib.util.find_spec, _REPORT_NEEDS))
         return self.report()._repr_html_() if able else None
 
@@ -86,3 +96,6 @@ class Interrupted(KeyboardInterrupt):
     def __init__(self, result: Reduction) -> None:
         super().__init__()
         self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.result,)

@@ -5,70 +5,65 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from lowdim.certification.certify import certify
-from lowdim.errors import OutputOverflowError
+from lowdim.certification.certify import check
+from lowdim.errors import RoundingError
 from lowdim.fitting.search import DIRECTIONS, Candidate, Search
-from lowdim.inputs.points import FLOAT32, Points, working_dtype
-from lowdim.maps.fitted import Fit
+from lowdim.maps.applying import project
+from lowdim.maps.fitted import Fit, anchors_of
 from lowdim.maps.projection import Projection
 from lowdim.planning.plan import Plan
+from lowdim.reduction.precision import in_enough_precision
 from lowdim.reduction.result import Reduction
-from lowdim.runtime.threads import Progress, Workers, serial_blas
+from lowdim.rows.base import Rows
+from lowdim.rows.door import all_points
+from lowdim.rows.points import FLOAT32
+from lowdim.runtime.threads import Workers, serial_blas
 
 
 def _deliver(
-    x: Points,
-    plan: Plan,
-    seed: int,
-    found: Candidate,
-    k: int,
-    eps: float | None,
-    threads: int | None,
+    rows: Rows, plan: Plan, seed: int, found: Candidate, k: int, eps: float | None, workers: Workers
 ) -> Reduction:
     """Apply the map and check all pairs, in float64 if float32 is what breaks them."""
     basis = np.pad(found.matrix.T, [(0, k - found.matrix.shape[1]), (0, 0)])
-    narrow = working_dtype(x.dtype) == FLOAT32
-    for precision in ("auto", "float64") if narrow else ("auto",):
-        projection = Projection(plan.d, k, "fitted", seed, precision=precision, fit=Fit(basis, eps))
-        last = precision == "float64" or not narrow
-        try:
-            points = projection.apply(x, threads=threads)
-        except OutputOverflowError:
-            if last:
-                raise
-            continue
-        certificate = certify(x, points, eps, pairs="all", threads=threads)
-        if last or certificate.distortion <= (eps or found.distortion + 0.02):
-            break
-    if eps is None and 1.001 * certificate.distortion + 1e-6 < 1:
-        fit = Fit(basis, 1.001 * certificate.distortion + 1e-6)  # with room for another BLAS
-        projection = dataclasses.replace(projection, fit=fit)
-    widened = ("The output is float64, because float32 rounding lost some distance.",)
-    notes = widened if precision == "float64" else ()
-    fitted = plan.fitted(k, eps, points.nbytes)
-    return Reduction(points, projection, fitted, certificate, 1, notes, found.held_back)
+
+    def attempt(projection: Projection) -> Reduction:
+        images = project(projection, rows, workers)
+        certificate = check(rows, images, eps, workers, pairs="all")
+        worse_than_fitted = certificate.distortion > (eps or found.distortion + 0.02)
+        if worse_than_fitted and images.dtype == FLOAT32:
+            assert certificate.worst_pair is not None
+            raise RoundingError("", certificate.worst_pair, certificate.worst_ratio)
+        reached = 1.001 * certificate.distortion + 1e-6  # with room for another BLAS
+        if eps is None and reached < 1:
+            projection = dataclasses.replace(projection, fit=dataclasses.replace(fit, eps=reached))
+        fitted = plan.fitted(k, eps, images.whole().nbytes)
+        return Reduction(images, projection, fitted, certificate, held_back=found.held_back)
+
+    fit = Fit(basis, eps, anchors_of(rows))
+    result, notes = in_enough_precision(
+        rows, Projection(plan.d, k, "fitted", seed, fit=fit), attempt
+    )
+    return result._with_notes(*notes)
 
 
 def improvements(
-    x: Points,
+    rows: Rows,
     plan: Plan,
     k: int | None,
     eps: float | None,
     seed: int,
     effort: int,
-    threads: int | None,
-    progress: Progress | None,
+    workers: Workers,
 ) -> Iterator[Reduction]:
     """Yield ever better fitted reductions: with less k at `eps`, or less distortion at `k`."""
     status = "searching"
 
     def report(share: float) -> None:
-        if progress is not None:
-            progress(status, share)
+        workers.during(status).report(share)
 
     with serial_blas():
         report(0)
-        search = Search(x, plan.k, seed, effort, Workers(threads), report)
+        search = Search(all_points(rows), plan.k, seed, effort, workers.silent(), report)
         best, least = min(plan.k, plan.d), np.inf
 
         def candidates() -> Iterator[Candidate]:  # each stage reads `best` when its turn comes
@@ -81,7 +76,9 @@ def improvements(
                     yield from search.exact(best - 1)
 
         for found in candidates():
-            result = _deliver(x, plan, seed, found, k or found.matrix.shape[1], eps, threads)
+            result = _deliver(
+                rows, plan, seed, found, k or found.matrix.shape[1], eps, workers.silent()
+            )
             assert result.certificate is not None
             if k is None and result.certificate.ok:
                 best = result.projection.k

@@ -7,12 +7,11 @@ import numpy as np
 
 from lowdim.certification.certificate import Certificate
 from lowdim.certification.certify import certify
-from lowdim.certification.rows import rows_of
-from lowdim.certification.sampling import uniform_pairs
-from lowdim.certification.tally import measure
-from lowdim.inputs.points import Array, Points
+from lowdim.geometry.distances import distances_of
+from lowdim.geometry.ratios import measure, uniform_pairs
 from lowdim.maps.projection import Projection
 from lowdim.planning.solve import plan
+from lowdim.rows.points import Array, Points
 from lowdim.runtime.threads import Workers
 
 _MOST_PAIRS, _PAIR_WORK = 500_000, 2e9
@@ -29,7 +28,7 @@ class PairSample(NamedTuple):
 
 
 def sample_pairs(before: Points, after: Points, certificate: Certificate) -> PairSample:
-    x, y = rows_of(before, "X", Workers()), rows_of(after, "Y", Workers())
+    x, y = distances_of(before, Workers()), distances_of(after, Workers())
     count = max(1000, min(_MOST_PAIRS, int(_PAIR_WORK / (x.width + y.width + 1))))
     complete = math.comb(x.n, 2) <= count
     if complete:

@@ -14,10 +14,11 @@ from matplotlib.figure import Figure
 
 from lowdim.certification.certificate import Certificate
 from lowdim.certification.certify import certify
-from lowdim.inputs import containers
-from lowdim.inputs.points import as_points
+from lowdim.errors import InputError
 from lowdim.planning.plan import Plan
 from lowdim.report import measurements, plots
+from lowdim.rows.base import ALL
+from lowdim.rows.door import all_points, as_rows
 from lowdim.runtime.files import Destination, replacing
 
 _WORST_PAIRS = 10
@@ -68,11 +69,13 @@ class Report:
         title: str = "",
         ids: Any = None,
     ) -> None:
-        self._x, self._y = as_points(X, "X"), as_points(Y, "Y")
-        n, ids = self._x.shape[0], containers.index_of(X) if ids is None else list(ids)
+        x, y = as_rows(X, "X").beside(as_rows(Y, "Y"))
+        both_lazy = x.is_lazy and y.is_lazy
+        self._x, self._y = x.take_beside(y, ALL) if both_lazy else map(all_points, (x, y))
+        n, ids = self._x.shape[0], x.index if ids is None else list(ids)
         self._ids = range(n) if ids is None else ids
         if not n == self._y.shape[0] == len(self._ids):
-            raise ValueError(
+            raise InputError(
                 f"X has {n:,} rows, but Y has {self._y.shape[0]:,} and ids {len(self._ids):,}"
             )
         self.certificate = certificate or certify(self._x, self._y, eps)

@@ -1,79 +1,93 @@
-"""What lowdim saves: a JSON description with a format and a version, and arrays beside it.
+"""The one way to save, load and pickle: a description with a format and a version.
 
-Without arrays the file is the JSON itself. With them it is a .npz, with no pickle in it.
+A description is a dict of JSON's values and arrays. Without arrays its file is the JSON itself.
+With them it is a .npz, with no pickle in it.
 """
 
+import abc
 import contextlib
 import json
 import zipfile
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping
+from typing import Any, ClassVar, Self, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from scipy import sparse
 
+from lowdim.errors import InputError
 from lowdim.runtime.files import DAMAGE, Destination, PathLike, replacing
 from lowdim.runtime.memory import require_memory
 
+Description: TypeAlias = dict[str, Any]
+
 LARGEST_DESCRIPTION = 1 << 27  # room for the names of several million columns
-_LOADERS = {
-    "lowdim map": "lowdim.load",
-    "lowdim index": "lowdim.NeighborIndex.load",
-    "lowdim sketch": "lowdim.Sketch.load",
-}
+MAP, INDEX, SKETCH, PLAN = "lowdim map", "lowdim index", "lowdim sketch", "lowdim plan"
+_SPARSE_PARTS = ("data", "indices", "indptr")
 
 
-def write(path: Destination, description: dict[str, Any], arrays: dict[str, Any]) -> None:
-    text = json.dumps(description, indent=2).encode() + b"\n"
+class Saved(abc.ABC):
+    """What users store. Its file and its pickle hold its description and nothing else."""
+
+    FORMAT: ClassVar[str]
+
+    @abc.abstractmethod
+    def _describe(self) -> Description: ...
+
+    @classmethod
+    @abc.abstractmethod
+    def _restore(cls, description: Description) -> Self:
+        """Pickles name this method and its class, so neither can move."""
+
+    def save(self, path: Destination) -> None:
+        """Write a file for `lowdim.load`. It appears whole or not at all."""
+        write(path, self._describe())
+
+    @classmethod
+    def load(cls, path: PathLike) -> Self:
+        """Read a file that `save` wrote. Nothing in it is executed."""
+        with loading(path, cls.FORMAT) as description:
+            return cls._restore(description)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._restore, (self._describe(),)
+
+
+def write(path: Destination, description: Description, always_npz: bool = False) -> None:
+    arrays: Any = {name: each for name, each in description.items() if isinstance(each, np.ndarray)}
+    fields = {name: each for name, each in description.items() if name not in arrays}
+    text = json.dumps(fields, indent=2).encode() + b"\n"
     with replacing(path) as file:
-        if arrays:
+        if arrays or always_npz:
             np.savez(file, description=np.frombuffer(text, np.uint8), **arrays)
         else:
             file.write(text)
 
 
-def require_room(archive: zipfile.ZipFile, skipping: tuple[str, ...] = ()) -> None:
+def require_room(archive: zipfile.ZipFile, skipping: Collection[str] = ()) -> None:
     """Refuse a .npz that would not fit once unpacked."""
     members = archive.infolist()
     size = sum(member.file_size for member in members if member.filename[:-4] not in skipping)
     require_memory(size, "unpacking it", "keep large arrays in .npy files")
 
 
-def _parse(content: bytes) -> Any:
+def _parse(content: bytes, formats: Collection[str]) -> Description:
     if len(content) > LARGEST_DESCRIPTION:
-        raise ValueError("it is far larger than any description")
+        raise InputError("it is far larger than any description")
     try:
-        return json.loads(content)
+        description: Description = json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise ValueError(f"it is not JSON, or is cut short ({error})") from error
+        raise InputError(f"it is not JSON, or is cut short ({error})") from error
+    _require_format(description, formats)
+    return description
 
 
-def _require_format(description: Any, expected: str) -> None:
+def _require_format(description: Any, formats: Collection[str]) -> None:
     found = description.get("format") if isinstance(description, dict) else None
-    if found != expected:
-        if isinstance(found, str) and found in _LOADERS:
-            raise ValueError(f"it holds a {found}; read it with {_LOADERS[found]}")
-        raise ValueError(f"it does not describe a {expected}")
-
-
-def read(
-    path: PathLike, expected: str, skipping: tuple[str, ...] = ()
-) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
-    """Return the description of a file in the `expected` format, and its arrays."""
-    with open(path, "rb") as file:
-        if file.peek(2)[:2] != b"PK":
-            description = _parse(file.read(LARGEST_DESCRIPTION + 1))
-            _require_format(description, expected)
-            return description, {}
-        with _whole():
-            archive = np.load(file)
-            require_room(archive.zip, skipping)
-            text = archive["description"].tobytes()
-        description = _parse(text)
-        _require_format(description, expected)
-        with _whole():
-            names = set(archive) - {"description", *skipping}
-            return description, {name: archive[name] for name in names}
+    if isinstance(found, str) and found in formats:
+        return
+    if found in (MAP, INDEX, SKETCH):
+        raise InputError(f"it holds a {found}; read it with lowdim.load")
+    raise InputError(f"it does not describe a {' or a '.join(formats)}")
 
 
 @contextlib.contextmanager
@@ -81,21 +95,68 @@ def _whole() -> Iterator[None]:
     try:
         yield
     except DAMAGE as error:
-        raise ValueError(f"it is not a whole file of lowdim's ({error})") from error
+        raise InputError(f"it is not a whole file of lowdim's ({error})") from error
+
+
+def _read(path: PathLike, formats: Collection[str], skipping: Collection[str]) -> Description:
+    with open(path, "rb") as file:
+        if file.peek(2)[:2] != b"PK":
+            return _parse(file.read(LARGEST_DESCRIPTION + 1), formats)
+        with _whole():
+            archive = np.load(file)
+            require_room(archive.zip, skipping)
+            text = archive["description"].tobytes()
+        description = _parse(text, formats)
+        with _whole():
+            names = set(archive) - {"description", *skipping}
+            return description | {name: archive[name] for name in names}
+
+
+@contextlib.contextmanager
+def loading(path: PathLike, *formats: str, skipping: Collection[str] = ()) -> Iterator[Description]:
+    """Yield the description in a file of one of `formats`. Errors in using it name the file."""
+    wanted = {MAP: "a map from ", INDEX: "an index from ", SKETCH: "a sketch from "}
+    try:
+        yield _read(path, formats, skipping)
+    except (ValueError, TypeError, KeyError) as error:  # any field may hold anything
+        what = wanted[formats[0]] if len(formats) == 1 else ""
+        raise InputError(f"cannot load {what}{path}: {error}") from error
 
 
 def version_of(description: Any, expected: str, newest: int) -> int:
     """Return the version of a description in the `expected` format, if this lowdim reads it."""
-    _require_format(description, expected)
+    _require_format(description, [expected])
     version = description.get("version")
     if version not in range(1, newest + 1):
-        raise ValueError(
+        raise InputError(
             f"it has format version {version!r} and this lowdim reads up to version {newest}; "
             "upgrade lowdim"
         )
     return int(version)
 
 
-def require_fields(description: dict[str, Any], fields: list[str]) -> None:
-    if odd := description.keys() ^ {"format", "version", *fields}:
-        raise ValueError(f"it has missing or unknown fields: {', '.join(sorted(odd))}")
+def require_fields(
+    description: Description, fields: Collection[str], optional: Collection[str] = ()
+) -> None:
+    odd = (description.keys() ^ {"format", "version", *fields}) - set(optional)
+    if odd:
+        raise InputError(f"it has missing or unknown fields: {', '.join(sorted(odd))}")
+
+
+def row_fields(name: str) -> list[str]:
+    """The fields that rows of this name may take: one if dense, and three if sparse."""
+    return [name, *(f"{name}_{part}" for part in _SPARSE_PARTS)]
+
+
+def describe_rows(name: str, points: Any) -> Description:
+    if isinstance(points, np.ndarray):
+        return {name: np.asarray(points)}
+    return {f"{name}_{part}": getattr(points, part) for part in _SPARSE_PARTS}
+
+
+def restore_rows(description: Mapping[str, Any], name: str, width: int) -> Any:
+    """Return the rows that `describe_rows` gave, not yet validated, or None if there are none."""
+    if f"{name}_data" not in description:
+        return description.get(name)
+    data, indices, indptr = (description[f"{name}_{part}"] for part in _SPARSE_PARTS)
+    return sparse.csr_array((data, indices, indptr), shape=(len(indptr) - 1, width))

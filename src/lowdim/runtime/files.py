@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
+from lowdim.errors import InputError
+
 PathLike: TypeAlias = str | os.PathLike[str]
 Destination: TypeAlias = PathLike | BinaryIO
 
@@ -47,7 +49,7 @@ def replacing(path: Destination) -> Iterator[BinaryIO]:
         return
     target = Path(path).resolve()  # write through a link, as open() does
     if target.exists() and not target.is_file():
-        raise ValueError(f"{path} is not a regular file; give the name of a file to write")
+        raise InputError(f"{path} is not a regular file; give the name of a file to write")
     partial = target.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         file, nameless = _create(partial)

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from lowdim.errors import TooLargeError
+from lowdim.runtime import container
 
 _ALWAYS_FITS = 1 << 28
 
@@ -26,7 +27,7 @@ def require_memory(size: int, what: str, way_out: str) -> None:
         return
     import psutil
 
-    available = psutil.virtual_memory().available
+    available = min(psutil.virtual_memory().available, container.free_bytes())
     if size > available:
         raise TooLargeError(
             f"{what} needs {describe_bytes(size)} of memory and only "

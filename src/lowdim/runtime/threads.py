@@ -1,14 +1,19 @@
 """One lazy pool for all serial kernels, safe to share between callers and across a fork."""
 
 import contextlib
+import contextvars
 import functools
+import math
 import os
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from typing import Any, TypeAlias, TypeVar
 
 from threadpoolctl import ThreadpoolController
+
+from lowdim.runtime import container
 
 Progress: TypeAlias = Callable[[str, float], object]
 """Called on the caller's thread with the name of a stage and the share of it that is done."""
@@ -23,12 +28,13 @@ MAX_THREADS = 256
 
 class _ProcessState:
     def __init__(self) -> None:
-        self.pool = ThreadPoolExecutor(MAX_THREADS, "lowdim")  # starts threads on demand
+        self.pool: Any = None
         self.blas_lock = threading.Lock()
         self.blas_owner: int | None = None
 
 
 _state = _ProcessState()
+_limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("threads", default=None)
 
 
 def _restart_after_fork() -> None:
@@ -40,21 +46,53 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_restart_after_fork)
 
 
+def _pool() -> Any:
+    if _state.pool is None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        _state.pool = ThreadPoolExecutor(MAX_THREADS, "lowdim")  # starts threads on demand
+    return _state.pool
+
+
 def submit(function: Callable[..., Result], *arguments: Any) -> Future[Result]:
-    return _state.pool.submit(function, *arguments)
+    """Start a call on another thread, under the caller's limit on threads."""
+    future: Future[Result]
+    try:
+        future = _pool().submit(contextvars.copy_context().run, function, *arguments)
+    except RuntimeError:  # the main thread has ended, and Python then starts no more work
+        future = Future()
+        future.set_result(function(*arguments))
+    return future
+
+
+@contextlib.contextmanager
+def thread_limit(threads: int | None) -> Iterator[None]:
+    """Make `threads` the default meanwhile, so that it reaches readers, writers and inner calls."""
+    token = _limit.set(threads or _limit.get())
+    try:
+        yield
+    finally:
+        _limit.reset(token)
 
 
 def default_threads() -> int:
-    """The cores that this process may use, or fewer if ``OMP_NUM_THREADS`` says so."""
+    """The caller's limit, or else the least of the cores, the container's and OMP_NUM_THREADS."""
+    if limit := _limit.get():
+        return limit
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     asked = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     limit = int(asked) if asked.isdecimal() else 0
-    return min(cores or 1, limit or MAX_THREADS)
+    return math.ceil(min(cores or 1, container.most_cores(), limit or MAX_THREADS))
 
 
 @functools.cache
-def _blas() -> ThreadpoolController:
+def _find_blas(with_scipy: bool) -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
+
+
+def _blas() -> ThreadpoolController:
+    """Looked for again once SciPy has loaded a BLAS of its own."""
+    return _find_blas("scipy.linalg" in sys.modules)
 
 
 @contextlib.contextmanager
@@ -83,21 +121,21 @@ class Workers:
     def __init__(
         self, threads: int | None = None, progress: Progress | None = None, stage: str = ""
     ) -> None:
-        self._threads, self._progress, self._stage = threads, progress, stage
+        self.threads, self._progress, self._stage = threads, progress, stage
         self.watched = progress is not None
 
     def count(self, seconds: float) -> int:
         """How many threads are worth waking for about this much work."""
         worthwhile = int(seconds / 250e-6)  # waking a thread costs about 100 microseconds
-        return min(self._threads or default_threads(), worthwhile) if worthwhile > 1 else 1
+        return min(self.threads or default_threads(), worthwhile) if worthwhile > 1 else 1
 
     def silent(self) -> "Workers":
         """The same threads, for work that is no part of the reported stage."""
-        return Workers(self._threads)
+        return Workers(self.threads)
 
     def during(self, stage: str) -> "Workers":
         """The same threads and callback, for another stage."""
-        return Workers(self._threads, self._progress, stage)
+        return Workers(self.threads, self._progress, stage)
 
     def run(self, tasks: Iterable[Task], threads: int) -> None:
         """Run all tasks. An error or Ctrl-C stops every thread after its current step."""

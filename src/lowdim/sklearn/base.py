@@ -1,24 +1,57 @@
 """What the three estimators share."""
 
+import sys
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from lowdim.inputs import scalars
+from lowdim.errors import InputTypeError
+from lowdim.rows.base import Rows
+from lowdim.rows.door import all_points, as_rows
+from lowdim.rows.points import Points
+from lowdim.runtime import scalars
+
+
+def _opened(X: Any) -> Rows | None:
+    """scikit-learn would round large integers, and knows neither AnnData nor columns of vectors."""
+    try:
+        return as_rows(X)
+    except InputTypeError:  # it converts more kinds of column, and has its own words for the rest
+        return None
+
+
+def _with_names(X: Any, rows: Rows, points: Points) -> Any:
+    """Return something from which scikit-learn reads the right width and names."""
+    if rows.columns is None:
+        return points
+    is_frame = rows.held is not None and hasattr(X, "columns")
+    if is_frame or "pandas" not in sys.modules:
+        return X if is_frame else points
+    return sys.modules["pandas"].DataFrame(columns=list(rows.columns))
 
 
 class Transformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     random_state: Any
 
-    def _validated(self, X: Any, *, fitting: bool) -> Any:
+    def _validated(self, X: Any, *, fitting: bool) -> Points:
         """Check names and shape. NaN is left to lowdim, which finds it without another pass."""
         if not fitting:
             check_is_fitted(self)
-        return validate_data(self, X, reset=fitting, accept_sparse=True, ensure_all_finite=False)
+        is_plain = sparse.issparse(X) or (isinstance(X, np.ndarray) and not X.dtype.hasobject)
+        rows = None if is_plain else _opened(X)
+        if rows is None:
+            checked = validate_data(
+                self, X, reset=fitting, accept_sparse=True, ensure_all_finite=False
+            )
+            return all_points(as_rows(checked))
+        points = all_points(rows)
+        validate_data(self, _with_names(X, rows, points), reset=fitting, skip_check_array=True)
+        return points
 
     def _seed(self) -> int:
         """An integer `random_state` is the seed itself, so it gives the library's own result."""

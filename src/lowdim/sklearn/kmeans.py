@@ -7,7 +7,7 @@ from sklearn.base import ClusterMixin
 from sklearn.metrics import euclidean_distances
 
 from lowdim.clustering.kmeans import assign, kmeans
-from lowdim.inputs.points import Array
+from lowdim.rows.points import Array
 from lowdim.sklearn.base import Transformer
 
 

@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from lowdim.inputs import scalars
 from lowdim.neighbors.index import NeighborIndex
+from lowdim.runtime import scalars
 from lowdim.sklearn.base import Transformer
 
 

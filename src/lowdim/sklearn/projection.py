@@ -8,16 +8,32 @@ from scipy import linalg, sparse
 from sklearn.exceptions import DataDimensionalityWarning
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from lowdim.inputs import scalars
-from lowdim.inputs.points import Array, as_points, require_finite
+from lowdim.errors import DistortionWarning, InputError
+from lowdim.maps.new_rows import warn_of_new_rows
+from lowdim.maps.projection import Projection
 from lowdim.planning.solve import plan
+from lowdim.reduction.guard import Guard, Promise
+from lowdim.reduction.precision import Guarded, in_enough_precision, project_guarded
 from lowdim.reduction.reduce import reduce
+from lowdim.rows.base import Rows
+from lowdim.rows.memory import MemoryRows
+from lowdim.rows.points import Array, dense
+from lowdim.runtime import scalars
 from lowdim.runtime.blocks import length, row_blocks
+from lowdim.runtime.callers import caller_level
+from lowdim.runtime.threads import Workers
 from lowdim.sklearn.base import Transformer
+
+
+def _warn(failures: tuple[str, ...]) -> None:
+    for failure in failures:
+        warnings.warn(failure, DistortionWarning, caller_level())
 
 
 class RandomProjection(Transformer):
     """Reduce dimension with a map that is only a seed.
+
+    The output is float64 where float32 rounding would break eps.
 
     Parameters
     ----------
@@ -28,7 +44,8 @@ class RandomProjection(Transformer):
     delta, family
         As in `lowdim.plan`.
     smallest : bool
-        Fit the map to the training rows, as `lowdim.reduce` does. It promises nothing for others.
+        Fit the map to the training rows, as `lowdim.reduce` does. `transform` warns
+        of the share of other rows' pairs that it does not keep.
     n_samples : int, optional
         How many rows the guarantee must cover, if `fit` sees only some of them.
     compute_inverse_components : bool
@@ -70,24 +87,40 @@ class RandomProjection(Transformer):
         )
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        points = as_points(self._validated(X, fitting=True))
-        require_finite(points)
-        self._fit(points)
+        rows = MemoryRows(self._validated(X, fitting=True))
+        if self.smallest:
+            self._fit_smallest(rows)
+            return self
+        guard, planned = Guard(rows, Workers()), self._plan(rows)
+
+        def attempt(projection: Projection) -> Projection:
+            guard.fingerprints(projection)  # finds NaN, even where there is no pair to guard
+            _warn(guard.review(projection, self._promise()))
+            return projection
+
+        self._adopt(in_enough_precision(rows, planned, attempt)[0], rows)
         return self
 
     def fit_transform(self, X: Any, y: Any = None) -> Array:
-        self._fit(points := self._validated(X, fitting=True))
-        return self._apply(points)
+        rows = MemoryRows(self._validated(X, fitting=True))
+        if self.smallest:
+            return self._fit_smallest(rows)
+        result = self._project(self._plan(rows), rows)
+        self._adopt(result.projection, rows)
+        return dense(result.images.whole())
 
     def transform(self, X: Any) -> Array:
-        return self._apply(self._validated(X, fitting=False))
+        rows = MemoryRows(self._validated(X, fitting=False))
+        result = self._project(self.projection_, rows)
+        warn_of_new_rows(result.projection, rows, result.images)
+        return dense(result.images.whole())
 
     def inverse_transform(self, X: Any) -> Array:
         """Return the shortest rows that `transform` would send to `X`."""
         check_is_fitted(self)
         images = check_array(X, accept_sparse="csr", dtype=[np.float64, np.float32])
         if images.shape[1] != self.n_components_:
-            raise ValueError(f"X has {images.shape[1]:,} columns, not {self.n_components_:,}")
+            raise InputError(f"X has {images.shape[1]:,} columns, not {self.n_components_:,}")
         if hasattr(self, "inverse_components_"):
             return np.asarray(images @ self.inverse_components_.T)
         lifted = self.projection_.adjoint(images @ self._inverse_gram())
@@ -98,42 +131,52 @@ class RandomProjection(Transformer):
         check_is_fitted(self)
         return self.projection_.matrix(self._dtype)
 
-    def _fit(self, points: Any) -> None:
+    def __dir__(self) -> list[str]:
+        # scikit-learn reads every listed attribute to display an estimator, and this one is drawn.
+        names = (name for name in object.__dir__(self) if name != "components_")
+        return [name for name in names if hasattr(self, name)]
+
+    def _wanted(self) -> dict[str, Any]:
         wanted: dict[str, Any] = {"delta": self.delta, "family": self.family}
-        if isinstance(self.n_components, str):
-            scalars.choice("n_components, unless it is an integer,", self.n_components, ["auto"])
-            wanted["eps"] = self.eps
-        else:
-            wanted["k"] = scalars.integer("n_components", self.n_components)
-        n, d = points.shape
-        if self.smallest and self.n_samples is not None:
-            raise ValueError("smallest fits only the rows that it sees; leave n_samples out")
-        if self.smallest:
-            result = reduce(points, **wanted, seed=self._seed(), smallest=True)
-            self.plan_, self.projection_ = result.plan, result.projection
-        else:
-            n = (
-                n
-                if self.n_samples is None
-                else max(n, scalars.integer("n_samples", self.n_samples))
-            )
-            self.plan_ = plan(n, d, **wanted, dtype=points.dtype)
-            self.projection_ = self.plan_.reducing_projection(self._seed(), wanted.get("k"))
-        self.n_components_ = self._n_features_out = self.projection_.k
-        if self.projection_.family == "identity" and wanted.get("k") != d:
-            message = (
-                f"{self.plan_.k:,} components are not fewer than {d:,} features, which are kept"
-            )
-            warnings.warn(message, DataDimensionalityWarning, stacklevel=3)
-        self._dtype = self.projection_.dtype_for(points.dtype)
+        if not isinstance(self.n_components, str):
+            return wanted | {"k": scalars.integer("n_components", self.n_components)}
+        scalars.choice("n_components, unless it is an integer,", self.n_components, ["auto"])
+        return wanted | {"eps": self.eps}
+
+    def _promise(self) -> Promise:
+        return Promise.of(self.plan_, is_binding=isinstance(self.n_components, str))
+
+    def _plan(self, rows: Rows) -> Projection:
+        (n, d), wanted = rows.shape, self._wanted()
+        if self.n_samples is not None:
+            n = max(n, scalars.integer("n_samples", self.n_samples))
+        self.plan_ = plan(n, d, **wanted, dtype=rows.dtype)
+        return self.plan_.reducing_projection(self._seed(), wanted.get("k"))
+
+    def _fit_smallest(self, rows: Rows) -> Array:
+        if self.n_samples is not None:
+            raise InputError("smallest fits only the rows that it sees; leave n_samples out")
+        result = reduce(rows, **self._wanted(), seed=self._seed(), smallest=True)
+        self.plan_ = result.plan
+        self._adopt(result.projection, rows)
+        return dense(result.points)
+
+    def _project(self, projection: Projection, rows: Rows) -> Guarded:
+        result = project_guarded(projection, rows, self._promise(), Workers())
+        _warn(result.failures)
+        return result
+
+    def _adopt(self, projection: Projection, rows: Rows) -> None:
+        self.projection_, self._dtype = projection, projection.dtype_for(rows.dtype)
+        self.n_components_ = self._n_features_out = projection.k
+        if projection.family == "identity" and self.n_components != rows.width:
+            k, d = self.plan_.k, rows.width
+            message = f"{k:,} components are not fewer than {d:,} features, which are kept"
+            warnings.warn(message, DataDimensionalityWarning, caller_level())
         self.__dict__.pop("inverse_components_", None)  # of an earlier fit
         if self.compute_inverse_components:
-            inverse = self.projection_.adjoint(self._inverse_gram())
+            inverse = projection.adjoint(self._inverse_gram())
             self.inverse_components_ = inverse.astype(self._dtype, copy=False).T
-
-    def _apply(self, points: Any) -> Array:
-        images = self.projection_.apply(points)
-        return images if isinstance(images, np.ndarray) else np.asarray(images.toarray())
 
     def _inverse_gram(self) -> Array:
         """The pseudo-inverse of A is A' (A A')^+, and A A' is summed by blocks of columns."""

@@ -3,24 +3,21 @@
 import dataclasses
 import math
 import threading
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import linalg, sparse
 
-from lowdim.inputs import scalars
-from lowdim.inputs.points import FLOAT64, Array, check_dtype
-from lowdim.maps import storage
+from lowdim.errors import InputError, InputTypeError
 from lowdim.maps.families import FAMILIES
 from lowdim.maps.product import Product
-from lowdim.maps.projection import Projection, from_description
-from lowdim.runtime import archives
+from lowdim.maps.projection import Projection
+from lowdim.rows.points import FLOAT64, Array, check_dtype
+from lowdim.runtime import archives, scalars
 from lowdim.runtime.blocks import blocks, ceil_div
-from lowdim.runtime.files import Destination, PathLike
 from lowdim.runtime.threads import Workers
 from lowdim.streams.estimate import Estimate, estimate
 
-FORMAT = "lowdim sketch"
 VERSION = 1
 _AT_ONCE, _ROW = 1 << 18, 1 << 13  # updates; a batch is cut into rows for the threads to share
 _ROUNDING = 2.0**-46  # of the sum of the changes' sizes: what rounding may have left
@@ -29,14 +26,16 @@ _ROUNDING = 2.0**-46  # of the sum of the changes' sizes: what rounding may have
 def _as_indices(indices: Any, d: int) -> Array:
     array = np.asarray(indices)
     if array.size and array.dtype.kind not in "iu":
-        raise TypeError(f"indices must be integers from 0 to {d - 1:,}, got {array.dtype} values")
+        raise InputTypeError(
+            f"indices must be integers from 0 to {d - 1:,}, got {array.dtype} values"
+        )
     for index in map(int, (array.min(), array.max())) if array.size else ():
         if not 0 <= index < d:
-            raise ValueError(f"indices must be from 0 to {d - 1:,}, got {index}")
+            raise InputError(f"indices must be from 0 to {d - 1:,}, got {index}")
     return array.astype(np.int64, copy=False)
 
 
-class Sketch:
+class Sketch(archives.Saved):
     """The projection of a vector that arrives as (index, change) updates, in O(k) memory.
 
     Parameters
@@ -52,12 +51,14 @@ class Sketch:
     True
     """
 
+    FORMAT = archives.SKETCH
+
     def __init__(self, projection: Projection) -> None:
         if not isinstance(projection, Projection):
-            raise TypeError(f"projection must be a lowdim.Projection, got {projection!r:.60}")
+            raise InputTypeError(f"projection must be a lowdim.Projection, got {projection!r:.60}")
         if not FAMILIES[projection.family].has_free_columns:
             able = ", ".join(name for name, family in FAMILIES.items() if family.has_free_columns)
-            raise ValueError(f"a {projection.family} map cannot sketch a stream; use one of {able}")
+            raise InputError(f"a {projection.family} map cannot sketch a stream; use one of {able}")
         self.projection, self._lock = projection, threading.Lock()
         # Unscaled, so that whole numbers stay exact under signs.
         self._unscaled = dataclasses.replace(projection, scale=1.0, precision="auto", columns=None)
@@ -77,7 +78,7 @@ class Sketch:
         places, changes = _as_indices(indices, self.projection.d), np.asarray(values)
         check_dtype(changes.dtype, "values")
         if places.ndim > 1 or changes.shape not in ((), places.shape):
-            raise ValueError(
+            raise InputError(
                 f"indices and values must be two lists of one length, got shapes {places.shape} "
                 f"and {changes.shape}"
             )
@@ -90,7 +91,7 @@ class Sketch:
                 images.append(self._image(places[part], some, workers))
                 images = [np.sum(images, axis=0)]
             for at in () if math.isfinite(mass) else np.flatnonzero(~np.isfinite(changes))[:1]:
-                raise ValueError(f"values has {changes[at]} at position {at} (counted from 0)")
+                raise InputError(f"values has {changes[at]} at position {at} (counted from 0)")
             self._add(images, mass)
 
     def _image(self, places: Array, changes: Array, workers: Workers) -> Array:
@@ -114,14 +115,14 @@ class Sketch:
                 taken = rounded - total
                 total, lost = rounded, lost + ((total - (rounded - taken)) + (term - taken))
             if not (np.isfinite(lost).all() and math.isfinite(self._mass + mass)):
-                raise ValueError("the sums overflow float64; scale the values down")
+                raise InputError("the sums overflow float64; scale the values down")
             self._sums, self._mass = np.stack([total, lost]), self._mass + mass
 
     def _combined(self, other: "Sketch", sign: int) -> "Sketch":
         if not isinstance(other, Sketch):
-            raise TypeError(f"other must be a Sketch, got {other!r:.60}")
+            raise InputTypeError(f"other must be a Sketch, got {other!r:.60}")
         if (other._unscaled, other.projection.scale) != (self._unscaled, self.projection.scale):
-            raise ValueError(
+            raise InputError(
                 f"sketches of different maps do not combine: {self.projection} and "
                 f"{other.projection}"
             )
@@ -144,33 +145,24 @@ class Sketch:
         """Estimate the distance between the two vectors, as `norm` does."""
         return self._combined(other, -1).norm(confidence)
 
-    def _description(self) -> dict[str, Any]:
-        fields = {"map": storage.describe(self.projection), "mass": self._mass}
-        return {"format": FORMAT, "version": VERSION} | fields
+    def _describe(self) -> archives.Description:
+        with self._lock:
+            fields = {"map": self.projection._describe(), "mass": self._mass, "sums": self._sums}
+        return {"format": self.FORMAT, "version": VERSION} | fields
 
-    def save(self, path: Destination) -> None:
-        archives.write(path, self._description(), {"sums": self._sums})
-
-    def __reduce__(self) -> Any:
-        return restore, (self._description(), self._sums)
-
-    @staticmethod
-    def load(path: PathLike) -> "Sketch":
-        """Read a sketch that `save` wrote. It can take more updates."""
-        try:
-            description, arrays = archives.read(path, FORMAT)
-            return restore(description, arrays["sums"])
-        except (ValueError, TypeError, KeyError) as error:
-            raise ValueError(f"cannot load a sketch from {path}: {error}") from error
+    @classmethod
+    def _restore(cls, description: archives.Description) -> Self:
+        archives.version_of(description, cls.FORMAT, VERSION)
+        archives.require_fields(description, ["map", "mass", "sums"])
+        sketch = cls(Projection._restore(description["map"]))
+        sums, mass = np.array(description["sums"], FLOAT64), float(description["mass"])
+        is_finite = np.isfinite(sums).all() and 0 <= mass < math.inf
+        if sums.shape != (2, sketch.projection.k) or not is_finite:
+            raise InputError("its sums do not suit its map")
+        sketch._sums, sketch._mass = sums, mass
+        return sketch
 
 
 def restore(description: Any, sums: Array) -> Sketch:
-    """Pickles name this function, so it cannot move."""
-    archives.version_of(description, FORMAT, VERSION)
-    archives.require_fields(description, ["map", "mass"])
-    projection, mass = from_description(description["map"]), float(description["mass"])
-    if sums.shape != (2, projection.k) or not (np.isfinite(sums).all() and 0 <= mass < math.inf):
-        raise ValueError("its sums do not suit its map")
-    sketch = Sketch(projection)
-    sketch._sums, sketch._mass = sums.astype(FLOAT64), mass
-    return sketch
+    """As pickles of release 0.2 name it."""
+    return Sketch._restore(description | {"sums": sums})

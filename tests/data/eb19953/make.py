@@ -12,6 +12,8 @@ import lowdim
 from lowdim.sklearn import KMeans, NeighborsTransformer, RandomProjection
 from lowdim.torch import RandomProjection as Layer
 
+assert lowdim.__version__ == "0.2.0", "these files stand for that release alone"
+
 FAMILIES = ["rademacher", "gaussian", "achlioptas", "orthogonal", "sparse", "hadamard"]
 random, answers = np.random.default_rng(0), {}
 

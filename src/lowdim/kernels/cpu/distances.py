@@ -8,6 +8,7 @@ from lowdim.kernels.cpu.jit import In, Out, exact, kernel, reducing, reducing_ke
 from lowdim.kernels.cpu.simd import line_lanes, prefetch
 
 _HUGE = 2.0**600  # brings any sum of squares that left float64 back into it
+_PAIRS_AHEAD = 3
 _PIECE, _AHEAD = 256, 4096  # values: longer bursts of fetches stall the core
 
 
@@ -38,7 +39,12 @@ def _extreme_norm(values: In, squared: float) -> float:
 
 @reducing_kernel
 def sum_squared_differences(x: In, first: In, second: In, out: Out) -> None:
+    d = x.shape[1]
     for pair in range(len(out)):
+        later = min(pair + _PAIRS_AHEAD, len(out) - 1)
+        for c in range(0, min(d, _PIECE), line_lanes(x)):  # the hardware fetches the rest
+            prefetch(x, first[later] * d + c)
+            prefetch(x, second[later] * d + c)
         out[pair] = _squared_difference(x[first[pair]], 1.0, x[second[pair]], 1.0)
 
 

@@ -5,11 +5,11 @@ different signatures of one function can swap entries. So each signature gets a 
 own, under a name that digests everything the machine code depends on.
 """
 
-import contextlib
 import functools
 import hashlib
 import inspect
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
@@ -19,12 +19,12 @@ import numba
 import numpy as np
 from numba import types
 from numba.core import config
-from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.runtime import rtsys
 from numba.extending import register_jitable
 from numpy.typing import DTypeLike, NDArray
 
+from lowdim.errors import InputError
+from lowdim.kernels.cpu import disk_cache
 from lowdim.kernels.cpu.processor import description
 from lowdim.kernels.cpu.simd import LINE_BYTES
 
@@ -50,7 +50,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 @functools.cache
 def _environment_digest() -> bytes:
-    digest = hashlib.sha256(repr((description(), config.BOUNDSCHECK, config.OPT)).encode())
+    versions = sys.version_info[:2], numba.__version__
+    digest = hashlib.sha256(
+        repr((description(), config.BOUNDSCHECK, config.OPT, versions)).encode()
+    )
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     return digest.digest()
@@ -67,26 +70,20 @@ def _numba_type(annotation: Any, argument: Any) -> Any:
     return _SCALARS[annotation]
 
 
-class _Cache(FunctionCache):
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba would first import its whole compiler, which is half a second of every process."""
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)
-
-    def save_overload(self, signature: Any, result: Any) -> None:
-        with contextlib.suppress(OSError):  # a full disk must not stop work that is in memory
-            super().save_overload(signature, result)
-
-
 def _compile(function: FunctionType, arguments: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    if config.DISABLE_JIT:
+        raise InputError("lowdim's kernels run only when compiled; unset NUMBA_DISABLE_JIT")
     signature = tuple(map(_numba_type, _annotations(function), arguments))
     digest = hashlib.sha256(_environment_digest() + repr(signature).encode()).hexdigest()
     twin = FunctionType(function.__code__, function.__globals__)
     twin.__qualname__ = f"{function.__name__}_{digest[:16]}"
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_OPTIONS, **options)(twin)
-    with contextlib.suppress(RuntimeError):  # no writable cache folder: compile in every process
-        dispatcher._cache = _Cache(twin)
-    dispatcher.compile(signature)
+
+    def make(cache: bool) -> Any:
+        return numba.njit(nogil=True, no_cfunc_wrapper=True, cache=cache, **_OPTIONS, **options)(
+            twin
+        )
+
+    dispatcher = disk_cache.compiled(make, twin.__qualname__, signature)
     dispatcher.disable_compile()
     return dispatcher
 

@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lowdim.inputs.sparse import squeeze_columns
 from lowdim.kernels.cpu.jit import In, Out, kernel
+from lowdim.rows.sparse import squeeze_columns
 
 _SCATTERED = 100  # a scattered multiply-add costs about this many of BLAS's
 _COMMON = 0.2  # of the rows: a column that more of them use is cheaper dense

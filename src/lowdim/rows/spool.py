@@ -2,9 +2,11 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 import mmap
 import os
+import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -14,27 +16,71 @@ from typing import IO, Any
 import numpy as np
 from scipy import sparse
 
-from lowdim.inputs import sources
-from lowdim.inputs.points import Array, Csr, Points
-from lowdim.inputs.sources import Indexable, Stored
-from lowdim.inputs.sparse import as_csr
+from lowdim.errors import InputError
+from lowdim.rows import base
+from lowdim.rows.base import ALL, BlockFunction, Rows, Sink
+from lowdim.rows.memory import MemoryRows
+from lowdim.rows.points import Array, Csr, Points, stacked
+from lowdim.rows.sparse import as_csr
 from lowdim.runtime.blocks import blocks
-from lowdim.runtime.pipeline import mapped
+from lowdim.runtime.memory import describe_bytes
+from lowdim.runtime.pipeline import ahead, mapped
+from lowdim.runtime.threads import Workers
 
 _WORTH_MAPPING = 1 << 20  # bytes; less is quicker to copy
 
 
-class DenseFile(Stored):
+class FileRows(Rows):
+    """Rows that are read a block at a time, and whose results go to a file too."""
+
+    def gathered(self) -> Rows:
+        return MemoryRows(self.whole(), self.name, lambda points: self.wrap(MemoryRows(points)))
+
+    def map_blocks(
+        self,
+        function: BlockFunction,
+        width: int,
+        dtype: np.dtype[Any],
+        workers: Workers,
+        *,
+        stays_sparse: bool = False,
+        into: Sink | None = None,
+    ) -> Rows:
+        n, most, target = self.shape[0], None, None
+        if not stays_sparse:
+            most = base.height(width * dtype.itemsize)
+            _require_disk(n * width * dtype.itemsize, self.scratch)
+            if into is not None:
+                target = Spool(None, into.start((width,) if self.is_vector else (n, width), dtype))
+
+        def results() -> Iterator[Points]:
+            for block, place in ahead(self.placed_blocks(most)):
+                yield function(block, place, workers.silent())
+                workers.report((place.top + block.shape[0]) / n)
+
+        return spooled(results(), self.scratch, target)
+
+
+def _require_disk(size: int, folder: Path | None) -> None:
+    if size <= base.BLOCK_BYTES:
+        return
+    free = shutil.disk_usage(folder or tempfile.gettempdir()).free
+    if size > free:
+        raise InputError(
+            f"the output needs {describe_bytes(size)} and its disk has only "
+            f"{describe_bytes(free)} free"
+        )
+
+
+class DenseFile(FileRows):
     """Rows one after another in an open file, from `offset` on."""
 
-    is_sparse = False
-
     def __init__(self, file: IO[bytes], offset: int, shape: tuple[int, int], dtype: Any) -> None:
-        self._file, self._offset = file, offset
-        self.shape, self.dtype, self.size = shape, np.dtype(dtype), shape[0] * shape[1]
+        self.name, self._file, self._offset = "it", file, offset
+        self.shape, self.dtype = shape, np.dtype(dtype)
         self._row_bytes = shape[1] * self.dtype.itemsize
         if offset + shape[0] * self._row_bytes > os.fstat(file.fileno()).st_size:
-            raise ValueError(f"it is cut short of the {shape[0]:,} x {shape[1]:,} that it claims")
+            raise InputError(f"it is cut short of the {shape[0]:,} x {shape[1]:,} that it claims")
 
     def _map(self, rows: range, **how: int) -> Array:
         start = self._offset + rows.start * self._row_bytes
@@ -46,12 +92,14 @@ class DenseFile(Stored):
 
     def _read(self, at: int, into: Array) -> None:
         if os.preadv(self._file.fileno(), [into.data], self._offset + at) < into.nbytes:
-            raise ValueError("a file became shorter while it was being read")
+            raise InputError("a file became shorter while it was being read")
 
-    def __getitem__(self, key: Any) -> Array:
-        rows, part = key if isinstance(key, tuple) else (key, slice(None))
+    def __getitem__(self, rows: slice) -> Array:
+        return self.take(rows)
+
+    def take(self, rows: Any, columns: Any = ALL) -> Array:
         rows = range(self.shape[0])[rows] if isinstance(rows, slice) else np.asarray(rows).tolist()
-        columns = range(*part.indices(self.shape[1]))
+        columns = range(*columns.indices(self.shape[1]))
         adjacent = isinstance(rows, range) and rows.step == 1 and len(columns) == self.shape[1]
         if adjacent and len(rows) * self._row_bytes >= _WORTH_MAPPING:
             flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
@@ -65,23 +113,25 @@ class DenseFile(Stored):
         return self._map(range(self.shape[0]), access=mmap.ACCESS_READ)
 
 
-class SparseFile(Stored):
+class SparseFile(FileRows):
     """CSR rows whose three arrays are anything that can be sliced. They are checked as read."""
 
     is_sparse = True
 
     def __init__(self, data: Any, indices: Any, indptr: Any, shape: tuple[int, int]) -> None:
+        self.name = "it"
         self._data, self._indices, self._indptr = data, indices, indptr
-        self.shape, self.dtype, self.size = shape, np.dtype(data.dtype), int(data.shape[0])
-        if indptr.shape[0] != shape[0] + 1 or indices.shape[0] != self.size:
-            raise ValueError(f"its sparse arrays do not suit a shape of {shape}")
+        self.shape, self.dtype = shape, np.dtype(data.dtype)
+        self.stored_values = int(data.shape[0])
+        if indptr.shape[0] != shape[0] + 1 or indices.shape[0] != self.stored_values:
+            raise InputError(f"its sparse arrays do not suit a shape of {shape}")
 
-    def __getitem__(self, rows: Any) -> Csr:
+    def take(self, rows: slice | Array, columns: slice = ALL) -> Csr:
         if isinstance(rows, slice):
             start, stop, _ = rows.indices(self.shape[0])
             indptr = np.ravel(self._indptr[start : stop + 1]).astype(np.int64)
-            if not 0 <= indptr[0] <= indptr[-1] <= self.size:
-                raise ValueError("its rows point outside its values")
+            if not 0 <= indptr[0] <= indptr[-1] <= self.stored_values:
+                raise InputError("its rows point outside its values")
             runs, indptr = [slice(indptr[0], indptr[-1])], indptr - indptr[0]
         else:
             runs = [slice(*np.ravel(self._indptr[row : row + 2]).tolist()) for row in rows]
@@ -138,7 +188,7 @@ class Spool:
         self._rows, self._width, self._dtype = self._rows + len(array), array.shape[1], array.dtype
         return DenseFile(self.file, offset, (len(array), self._width), self._dtype)
 
-    def keep(self, block: Points) -> Stored:
+    def keep(self, block: Points) -> Rows:
         if isinstance(block, np.ndarray):
             return self.append(block)
         data, indices, indptr = map(self.append, (block.data, block.indices, block.indptr))
@@ -148,19 +198,18 @@ class Spool:
         return DenseFile(self.file, self._start, (self._rows, self._width), self._dtype)
 
 
-def held_if_small(rows: Stored) -> Indexable:
-    small = rows.shape[0] * sources.row_bytes(rows) <= sources.HELD_BYTES
-    return rows.whole() if small else rows
+def held_if_small(rows: Rows) -> Rows:
+    return MemoryRows(rows.whole()) if base.fits_in_memory(rows.shape[0] * rows.row_bytes) else rows
 
 
-def spooled(parts: Iterable[Points], folder: Path | None, into: Spool | None = None) -> Indexable:
+def spooled(parts: Iterable[Points], folder: Path | None, into: Spool | None = None) -> Rows:
     """Join blocks of rows; sparse ones may vary in width. A lone block needs no file."""
     parts = iter(parts)
     first = list(itertools.islice(parts, 1 if into else 2))
     if not first:
-        raise ValueError("it has no rows")
+        raise InputError("it has no rows")
     if len(first) == 1 and into is None:
-        return first[0]
+        return MemoryRows(first[0])
     is_dense, values = isinstance(first[0], np.ndarray), into or Spool(folder)
     every = itertools.chain((first.pop(0) for _ in range(len(first))), parts)
     if is_dense:
@@ -189,8 +238,8 @@ def merged(
         return
     spool = Spool(folder)
     kept = list(map(spool.keep, itertools.chain((first.pop(0) for _ in range(2)), runs)))
-    for rows in blocks(kept[0].shape[0], sources.height(sum(map(sources.row_bytes, kept)))):
-        yield combine([run[rows] for run in kept])
+    for rows in blocks(kept[0].shape[0], base.height(sum(run.row_bytes for run in kept))):
+        yield combine([run.take(rows) for run in kept])
 
 
 def transposed(parts: Iterable[Points], folder: Path | None) -> Iterator[Points]:
@@ -199,8 +248,4 @@ def transposed(parts: Iterable[Points], folder: Path | None) -> Iterator[Points]
     def turn(block: Points) -> Points:
         return np.ascontiguousarray(block.T) if isinstance(block, np.ndarray) else block.T.tocsr()
 
-    def join(pieces: list[Any]) -> Points:
-        dense = isinstance(pieces[0], np.ndarray)
-        return np.hstack(pieces) if dense else sparse.hstack(pieces, "csr")
-
-    return merged(map(turn, parts), join, folder)
+    return merged(map(turn, parts), functools.partial(stacked, axis=1), folder)

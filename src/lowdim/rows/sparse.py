@@ -6,6 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
+from lowdim.errors import InputError
+
 
 def _validated(matrix: Any) -> Any:
     """Rebuild `matrix` around the same buffers and check it. The caller's object is untouched."""
@@ -15,7 +17,7 @@ def _validated(matrix: Any) -> Any:
         return _validated(matrix.tocsr())
     rebuilt = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
     if np.any(rebuilt.indptr[1:] < rebuilt.indptr[:-1]):  # SciPy skips this if the last is 0
-        raise ValueError("indptr must not decrease")
+        raise InputError("indptr must not decrease")
     rebuilt.check_format(full_check=True)
     return rebuilt
 
@@ -25,7 +27,7 @@ def as_csr(matrix: Any, name: str) -> Any:
     try:
         matrix = _validated(matrix)  # before converting: SciPy's converters trust the indices
     except ValueError as error:
-        raise ValueError(f"{name} is a malformed sparse matrix: {error}") from error
+        raise InputError(f"{name} is a malformed sparse matrix: {error}") from error
     rows = sparse.csr_array(matrix.reshape((1, -1)) if matrix.ndim == 1 else matrix)
     if not rows.has_canonical_format:
         rows = rows.copy()

@@ -1,10 +1,11 @@
-"""One side of a check: its distances directly, or by inner products with an error bound.
+"""Distances between rows: summed directly, or by inner products with an error bound.
 
 docs/guarantees.md derives the bound.
 """
 
 import abc
 import copy
+import functools
 import hashlib
 import math
 from typing import Any, NamedTuple, Self
@@ -12,19 +13,11 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from scipy import sparse
 
-from lowdim.inputs.points import (
-    FLOAT32,
-    FLOAT64,
-    Array,
-    Csr,
-    Points,
-    require_exact_in_float64,
-    require_finite,
-    working_dtype,
-)
-from lowdim.inputs.sources import Indexable, Stored, blocks_of, height, is_sparse, row_bytes
 from lowdim.kernels.cpu import distances
 from lowdim.kernels.cpu.sparse_products import SparseBlock, Usage
+from lowdim.rows.base import Rows, height
+from lowdim.rows.memory import MemoryRows
+from lowdim.rows.points import FLOAT32, FLOAT64, Array, Csr, Points, require_finite, working_dtype
 from lowdim.runtime.blocks import blocks, length, row_blocks
 from lowdim.runtime.threads import Workers
 
@@ -46,28 +39,28 @@ def _exponent(largest: float) -> int:
     return math.frexp(largest)[1]
 
 
-class Rows(abc.ABC):
-    """Validated rows, read as multiples of 2**exponent so that no square leaves float64."""
+class Distances(abc.ABC):
+    """Finite rows, read as multiples of 2**exponent so that no square leaves float64."""
 
     width: float  # the work that one pair takes, in multiply-adds
 
-    def __init__(self, points: Indexable, name: str, largest: float) -> None:
+    def __init__(self, rows: Rows, largest: float) -> None:
         if not math.isfinite(largest):
-            require_finite(points, name)
-        require_exact_in_float64(points, name)
-        self.dtype, self.row_bytes = working_dtype(points.dtype), row_bytes(points)
+            for block, place in rows.placed_blocks():
+                require_finite(block, place)
+        self.dtype, self.row_bytes = working_dtype(rows.dtype), rows.row_bytes
         extreme = abs(_exponent(largest)) > _SAFE_EXPONENT
         self.exponent = _exponent(largest) - _RESCALED_EXPONENT if extreme else 0
         self._largest = math.ldexp(largest, -self.exponent)
-        self._hold(points)
+        self._hold(rows)
 
-    def _hold(self, points: Any) -> None:
-        self._points, self.n, self.is_stored = points, points.shape[0], isinstance(points, Stored)
+    def _hold(self, rows: Rows) -> None:
+        self._rows, self.n, self.is_held = rows, rows.shape[0], rows.held is not None
 
     def part(self, rows: slice) -> Self:
         """Return adjacent rows, in memory and in the same units."""
         part = copy.copy(self)
-        part._hold(self._points[rows])
+        part._hold(MemoryRows(self._rows.take(rows)))
         return part
 
     def _rescaled(self, values: Array) -> Array:
@@ -99,38 +92,39 @@ class Rows(abc.ABC):
         """Return the inner products of two blocks, computed in at least `dtype`."""
 
 
-class DenseRows(Rows):
-    def __init__(self, points: Array | Stored, name: str, workers: Workers) -> None:
+class DenseDistances(Distances):
+    def __init__(self, rows: Rows, workers: Workers) -> None:
+        n, d = rows.shape
         ends: list[float] = []
 
-        def measure(rows: slice) -> None:
-            block = points[rows]
+        def measure(part: slice) -> None:
+            block = rows.take(part)
             ends.extend((float(block.min()), float(block.max())))
 
-        workers.each(measure, row_blocks(*points.shape), points.size * 0.3e-9)
-        super().__init__(points, name, float(np.abs(ends).max()))
-        self.width = points.shape[1]
-        # Any centre is valid; the mean of evenly spaced rows is near enough to the best one.
-        spaced = slice(0, self.n, max(1, self.n // 128))
-        self._centre = np.concatenate(
-            [
-                self._rescaled(points[spaced, columns]).mean(axis=0, dtype=np.float64)
-                for columns in blocks(points.shape[1], 16 * CHUNK)
-            ]
-        )
+        workers.each(measure, row_blocks(n, d, 1 << 20), n * d * 0.3e-9)
+        super().__init__(rows, float(np.abs(ends).max()))
+        self.width = d
 
-    def _hold(self, points: Any) -> None:
-        super()._hold(points)
-        usable = not self.is_stored and points.flags.c_contiguous and points.flags.aligned
-        self._in_place = usable and points.dtype == self.dtype and not self.exponent
+    @functools.cached_property
+    def _centre(self) -> Array:
+        """Any centre is valid; the mean of evenly spaced rows is near enough to the best one."""
+        spaced = slice(0, self.n, max(1, self.n // 128))
+        parts = (self.take(spaced, columns) for columns in blocks(self._rows.width, 16 * CHUNK))
+        return np.concatenate([part.mean(axis=0, dtype=np.float64) for part in parts])
+
+    def _hold(self, rows: Rows) -> None:
+        super()._hold(rows)
+        held: Any = rows.held
+        self._held, usable = held, self.is_held and held.flags.c_contiguous and held.flags.aligned
+        self._in_place = usable and rows.dtype == self.dtype and not self.exponent
         self._labels: Array | None = None
 
     def take(self, rows: slice | Array, columns: slice = slice(None)) -> Array:
-        return np.require(self._rescaled(self._points[rows, columns]), self.dtype, ["C", "A"])
+        return np.require(self._rescaled(self._rows.take(rows, columns)), self.dtype, ["C", "A"])
 
     def expect_duplicates(self) -> None:
         if self._labels is None:
-            rows = (row for block in blocks_of(self._points) for row in block)
+            rows = (row for block in self._rows.blocks() for row in block)
             digests = [hashlib.sha256(row.tobytes()).digest() for row in rows]
             self._labels = np.unique(digests, return_inverse=True)[1]
 
@@ -144,33 +138,33 @@ class DenseRows(Rows):
     def _sum_directly(self, first: Array, second: Array) -> Array:
         out = np.empty(len(first))
         if self._in_place:
-            distances.sum_squared_differences(self._points, first, second, out)
+            distances.sum_squared_differences(self._held, first, second, out)
             return out
-        for part in row_blocks(len(first), self._points.shape[1]):
+        for part in row_blocks(len(first), self._rows.width):
             both, at = self.take(np.concatenate([first[part], second[part]])), length(part)
             distances.sum_squared_differences(both, np.arange(at), np.arange(at, 2 * at), out[part])
         return out
 
     def squared_lengths(self, rows: Array) -> Array:
         out = np.zeros(len(rows))
-        for part in row_blocks(len(rows), self._points.shape[1]):
+        for part in row_blocks(len(rows), self._rows.width):
             distances.add_squared_lengths(self.take(rows[part]), out[part])
         return out
 
     def products(self, first: slice, second: slice, dtype: np.dtype[Any]) -> Products:
-        shift, d = _exponent(self._largest) + 1, self._points.shape[1]
+        shift, d = _exponent(self._largest) + 1, self._rows.width
         gram = np.zeros((length(first), length(second)))
         lengths = np.zeros(length(first)), np.zeros(length(second))
 
-        def held(rows: slice) -> tuple[DenseRows, slice]:
+        def held(rows: slice) -> tuple[DenseDistances, slice]:
             """Map a tile of a file once, if it fits in a block; reading it by chunks is slow."""
-            if self.is_stored and length(rows) <= height(self.row_bytes):
+            if not self.is_held and length(rows) <= height(self.row_bytes):
                 return self.part(rows), slice(0, length(rows))
             return self, rows
 
-        def centred(owner: DenseRows, rows: slice, columns: slice, totals: Array) -> Array:
+        def centred(owner: DenseDistances, rows: slice, columns: slice, totals: Array) -> Array:
             source, left = (
-                (owner._points[rows], columns.start)
+                (owner._held[rows], columns.start)
                 if owner._in_place
                 else (owner.take(rows, columns), 0)
             )
@@ -193,11 +187,11 @@ class DenseRows(Rows):
         )
 
 
-class SparseRows(Rows):
+class SparseDistances(Distances):
     """Always in float64, and uncentred."""
 
-    def __init__(self, points: "Csr | Stored", name: str) -> None:
-        parts = blocks_of(points) if isinstance(points, Stored) else [points]
+    def __init__(self, rows: Rows) -> None:
+        parts: Any = rows.blocks() if rows.held is None else [rows.held]
         ends, work = [], 0.0
         for block in parts:
             ends.append(np.abs(block.data, dtype=np.float64).max(initial=0))
@@ -205,11 +199,12 @@ class SparseRows(Rows):
             work += block.shape[0] * each
             if len(ends) == 1:  # any choice is valid; the last block may be too short to tell
                 self._common = common
-        super().__init__(points, name, float(np.max(ends)))
+        super().__init__(rows, float(np.max(ends)))
         self.width = work / self.n
 
-    def _hold(self, points: Any) -> None:
-        super()._hold(points if isinstance(points, Stored) else self._converted(points))
+    def _hold(self, rows: Rows) -> None:
+        super()._hold(rows)
+        self._held: Any = None if rows.held is None else self._converted(rows.held)
         self._blocks: dict[tuple[int, int], tuple[SparseBlock, Array]] = {}
 
     def _converted(self, rows: Csr) -> Csr:
@@ -217,20 +212,15 @@ class SparseRows(Rows):
         values = self._rescaled(rows.data.astype(np.float64))
         return sparse.csr_array((values, indices, indptr), shape=rows.shape)
 
-    def part(self, rows: slice) -> Self:
-        part = copy.copy(self)
-        Rows._hold(part, self.take(rows))  # already converted
-        return part
-
     def take(self, rows: slice | Array) -> Csr:
-        return self._converted(self._points[rows]) if self.is_stored else self._points[rows]
+        return self._held[rows] if self.is_held else self._converted(self._rows.take(rows))
 
     def squared_distances(self, first: Array, second: Array) -> Array:
         out = np.empty(len(first))
-        at_once = int((1 << 22) / self.row_bytes) + 1 if self.is_stored else len(first) + 1
+        at_once = len(first) + 1 if self.is_held else int((1 << 22) / self.row_bytes) + 1
         for part in blocks(len(first), at_once):
-            rows, pairs = self._points, (first[part], second[part])
-            if self.is_stored:
+            rows, pairs = self._held, (first[part], second[part])
+            if not self.is_held:
                 rows, order = self.take(np.concatenate(pairs)), np.arange(length(part))
                 pairs = order, order + len(order)
             arrays = rows.indptr, rows.indices, rows.data
@@ -256,7 +246,7 @@ class SparseRows(Rows):
         terms = 2 * int(np.diff(some.indptr).max())
         lengths = self._with_errors(some.power(2).sum(axis=1), terms, FLOAT64)
         block = SparseBlock(some, self._common), lengths
-        if not self.is_stored:
+        if self.is_held:
             self._blocks[key] = block
         return block
 
@@ -267,5 +257,6 @@ class SparseRows(Rows):
         return Products(gram, a_lengths, b_lengths, self.exponent + _exponent(self._largest))
 
 
-def rows_of(points: Indexable, name: str, workers: Workers) -> Rows:
-    return SparseRows(points, name) if is_sparse(points) else DenseRows(points, name, workers)
+def distances_of(rows: "Rows | Points", workers: Workers) -> Distances:
+    rows = rows.seekable() if isinstance(rows, Rows) else MemoryRows(rows)
+    return SparseDistances(rows) if rows.is_sparse else DenseDistances(rows, workers)

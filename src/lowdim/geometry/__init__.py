@@ -1,0 +1,1 @@
+"""Distances between rows, and the pairs that are close. It knows nothing of maps."""

@@ -1,0 +1,32 @@
+"""How the squared distances of given pairs changed, by direct sums in float64."""
+
+import numpy as np
+
+from lowdim.geometry.distances import Distances
+from lowdim.rows.points import Array
+
+DUPLICATE_ULPS = 128  # equal rows' images may differ by this many roundings of their length
+
+
+def uniform_pairs(n: int, count: int, random: np.random.Generator) -> Array:
+    """Draw pairs of different rows, with replacement."""
+    first = random.integers(n, size=count)
+    second = (first + random.integers(1, n, size=count)) % n
+    return np.sort(np.column_stack([first, second]), axis=1)
+
+
+def measure(x: Distances, y: Distances, first: Array, second: Array) -> tuple[Array, Array]:
+    """Return these pairs' squared distances in `x`, and their ratios.
+
+    Duplicates have NaN for a ratio, unless their images part: then it is inf.
+    """
+    before, after = x.squared_distances(first, second), y.squared_distances(first, second)
+    (before_part, before_power), (after_part, after_power) = np.frexp(before), np.frexp(after)
+    with np.errstate(all="ignore"):
+        power = after_power - before_power + 2 * (y.exponent - x.exponent)
+        ratios = np.ldexp(after_part / before_part, power)
+    parted = np.flatnonzero((before == 0) & (after > 0))
+    lengths = np.maximum(y.squared_lengths(first[parted]), y.squared_lengths(second[parted]))
+    allowed = (DUPLICATE_ULPS * float(np.finfo(y.dtype).eps)) ** 2 * lengths
+    ratios[parted[after[parted] <= allowed]] = np.nan
+    return before, ratios

@@ -1,1 +1,0 @@
-"""Validation, done once, of everything that callers pass in."""

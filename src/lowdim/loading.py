@@ -1,0 +1,15 @@
+"""Opening whatever lowdim saved."""
+
+from typing import Any
+
+import lowdim
+from lowdim.runtime import archives
+from lowdim.runtime.files import PathLike
+
+_CLASSES = {archives.MAP: "Projection", archives.INDEX: "NeighborIndex", archives.SKETCH: "Sketch"}
+
+
+def load(path: PathLike) -> Any:
+    """Read a map, an index or a sketch that its `save` wrote. Nothing in the file is executed."""
+    with archives.loading(path, *_CLASSES) as description:
+        return getattr(lowdim, _CLASSES[description["format"]])._restore(description)
