@@ -9,6 +9,7 @@ SUITES = (
     "core",
     "families",
     "real",
+    "guard",
     "smallest",
     "tasks",
     "files",

@@ -69,16 +69,16 @@ def beside_script(work, source, X, k, target, *more):
     source.unlink()
 
 
-def large_array(folder, n, d, random):
+def large_array(folder, n, d, k, random):
     source, tiny = folder / "large.npy", folder / "tiny.npy"
     X = np.empty((n, d), np.float32)
     for top in range(0, n, 10_000):
         random.random(dtype=np.float32, out=X[top : top + 10_000])
     np.save(source, X), np.save(tiny, X[:1000])
-    projection, work = lowdim.plan(n, d, k=512).projection(), f"8 GB .npy, {n:,} x {d:,}, to 512"
-    commands = (command(*reducing(path, 512, "--no-check")) for path in (tiny, source))
+    projection, work = lowdim.plan(n, d, k=k).projection(), f"8 GB .npy, {n:,} x {d:,}, to {k}"
+    commands = (command(*reducing(path, k, "--no-check")) for path in (tiny, source))
     start, whole, in_memory = race(*commands, lambda: projection.apply(X), rounds=3, patience=40)
-    require_output(source, X, 512)
+    require_output(source, X, k)
     ratio = f"{(whole - start) / in_memory:.2f}x its time; target 1.5x"
     line(
         f"{work}, `--no-check`",
@@ -86,7 +86,7 @@ def large_array(folder, n, d, random):
         f"start-up {duration(start)}, `apply` {duration(in_memory)}: {ratio}",
     )
     done = []
-    (taken,) = race(lambda: done.append(python("-c", PEAK, *reducing(source, 512))), rounds=1)
+    (taken,) = race(lambda: done.append(python("-c", PEAK, *reducing(source, k))), rounds=1)
     peak = int(done[0].stdout.split(b"VmHWM:")[1].split()[0]) / 1024
     line(f"{work}, checked", duration(taken), f"peak resident memory {peak:.0f} MiB; target 1,024")
 
@@ -118,5 +118,6 @@ def run():
         times = race(command("--help"), command("plan", "-n", 10_000, "-d", 16_384))
         for work, taken, target in zip(("--help", "plan"), times, (0.3, 0.6), strict=True):
             line(f"`lowdim {work}`", duration(taken), f"target {duration(target)}")
-        large_array(folder, 500_000, 4000, random)
-        large_array(folder, 2_600_000, 768, random)
+        large_array(folder, 500_000, 4000, 512, random)
+        large_array(folder, 2_600_000, 768, 512, random)
+        large_array(folder, 16_000_000, 128, 64, random)

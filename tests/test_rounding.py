@@ -243,7 +243,7 @@ def test_the_close_pairs_are_those_of_brute_force(in_file, share, spread, store,
     with as_if_large(), pytest.MonkeyPatch.context() as patch:
         patch.setattr("lowdim.rows.base.BLOCK_BYTES", 1 << 13)
         rows = as_rows(da.from_array(rows.held, asarray=False)) if in_file else rows
-        close = Fingerprints(rows, X.dtype, Workers()).close_pairs(share, 10**6)
+        close = Fingerprints(rows, X.dtype).read(rows, Workers()).close_pairs(share, 10**6)
     found = np.zeros(shares.shape, bool)
     found[tuple(close.rows.T)] = True
     if close.complete:

@@ -66,7 +66,9 @@ def certify(
 
         @functools.cache
         def fingerprints() -> Fingerprints:
-            return Fingerprints(x, working_dtype(x.dtype), workers.during("checking close pairs"))
+            return Fingerprints(x, working_dtype(x.dtype)).read(
+                x, workers.during("checking neighbours")
+            )
 
         return check(x, y, eps, workers, pairs, confidence, seed, fingerprints)
 
@@ -107,8 +109,8 @@ def check(
 
 def unchanged(x: Rows, eps: float | None, workers: Workers) -> Certificate:
     """The certificate of rows beside themselves. Only the equal ones need counting."""
-    duplicates = Fingerprints(x, working_dtype(x.dtype), workers.during("checking")).equal_pairs()
-    return _certificate(Tally(duplicates), eps, math.comb(x.shape[0], 2))
+    prints = Fingerprints(x, working_dtype(x.dtype)).read(x, workers.during("checking"))
+    return _certificate(Tally(prints.equal_pairs()), eps, math.comb(x.shape[0], 2))
 
 
 def _certificate(tally: Tally, eps: float | None, pairs: int) -> Certificate:

@@ -7,6 +7,7 @@ collapsed. So both sides are searched.
 import numpy as np
 
 from lowdim.geometry.distances import Distances
+from lowdim.geometry.ratios import sorted_distinct
 from lowdim.kernels.cpu import trees
 from lowdim.kernels.cpu.jit import aligned
 from lowdim.maps.product import Product
@@ -57,5 +58,4 @@ def near_pairs(x: Distances, y: Distances, seed: int, workers: Workers) -> Array
             codes.append(
                 (np.minimum(own, nearest) * x.n + np.maximum(own, nearest))[own != nearest]
             )
-    ordered = np.sort(np.concatenate(codes))
-    return np.column_stack(np.divmod(ordered[np.diff(ordered, prepend=-1) != 0], x.n))
+    return np.column_stack(np.divmod(sorted_distinct(np.concatenate(codes)), x.n))

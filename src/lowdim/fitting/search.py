@@ -43,10 +43,10 @@ class HeldBack:
     fitted_violations: int = 0
 
     def __str__(self) -> str:
-        own = f"{100 * self.violations / self.pairs:.2g}% of their {self.pairs:,} own pairs"
+        own = f"{100 * self.violations / self.pairs:.3g}% of their {self.pairs:,} own pairs"
         if self.fitted_pairs:
             share = self.fitted_violations / self.fitted_pairs
-            own += f" and {100 * share:.2g}% of their distances to the other rows"
+            own += f" and {100 * share:.3g}% of their distances to the other rows"
         return (
             f"Before the last refinement, {self.rows:,} rows were still unseen: {own} were "
             f"outside eps = {self.eps:.3g}, the worst by {self.distortion:.2g}. "

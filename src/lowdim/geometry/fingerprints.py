@@ -9,22 +9,24 @@ import collections
 import functools
 import math
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from lowdim.errors import OutputOverflowError
+from lowdim.geometry.ratios import sorted_distinct
 from lowdim.kernels.cpu import cells
 from lowdim.kernels.cpu import fingerprints as kernels
-from lowdim.kernels.cpu.fingerprints import KEYS, SUMS
+from lowdim.kernels.cpu.fingerprints import KEYS, LANES, SUMS
+from lowdim.kernels.cpu.jit import aligned
 from lowdim.rows import base
 from lowdim.rows.base import Rows
 from lowdim.rows.points import FLOAT64, Array, Place, Points, require_finite, working_dtype
 from lowdim.rows.spool import Spool
-from lowdim.runtime.blocks import blocks, ceil_div, length, row_blocks
+from lowdim.runtime.blocks import blocks, ceil_div, length
 from lowdim.runtime.threads import Workers
 
-_SLAB = 512  # columns whose weights stay in L1
+_SLAB = 3072  # columns whose weights stay in L2
 _VALUE_SECONDS, _NON_ZERO_SECONDS, _ROW_SECONDS = 0.2e-9, 8e-9, 20e-9
 # In standard deviations, how far apart the keys of a close pair may be. A pair at the very edge
 # is missed once in 10,000 times, and at half that distance never.
@@ -49,13 +51,17 @@ _STEPS = np.random.default_rng(0).integers(0, 2**64, KEYS + 1, np.uint64) | np.u
 def _add_dense(block: Array, left: int, out: Array) -> None:
     dtype = working_dtype(block.dtype)
     in_place = block.dtype == dtype and block.flags.c_contiguous and block.flags.aligned
+    steps = ceil_div(min(block.shape[1], _SLAB), LANES)
+    weights = aligned(steps * KEYS * LANES, FLOAT64).reshape(steps, KEYS, LANES)
+    multipliers, words = aligned(steps * LANES, np.uint64), np.empty((4, steps * LANES), np.uint32)
+    columns = np.arange(steps * LANES, dtype=np.int64)
     for slab in blocks(block.shape[1], _SLAB):
-        drawn = np.empty((KEYS, length(slab))), np.empty(length(slab), np.uint64)
-        kernels.draw_weights(left + slab.start, *drawn)
+        kernels.draw_weights(columns + (left + slab.start), words, weights, multipliers)
+        drawn = length(slab), weights, multipliers, np.zeros(LANES)
         if in_place:
             kernels.add_dense(block, slab.start, *drawn, out)
             continue
-        for rows in row_blocks(len(block), length(slab), 1 << 16):
+        for rows in blocks(len(block), max(64, (1 << 16) // length(slab))):
             kernels.add_dense(block[rows, slab].astype(dtype, "C"), 0, *drawn, out[rows])
 
 
@@ -149,6 +155,10 @@ class _Window(NamedTuple):
         return pairs[:count], crowded, count < most
 
 
+def _joined(pieces: list[Array]) -> Array:
+    return np.concatenate([piece.view(np.uint8) for piece in pieces]).view(pieces[0].dtype)
+
+
 def _distinct(records: Array) -> Array:
     return records[np.sort(np.unique(records["hash"], return_index=True)[1])]
 
@@ -199,63 +209,69 @@ class Fingerprints:
         What the map multiplies lengths by, which decides where its output underflows.
     """
 
-    def __init__(self, rows: Rows, dtype: np.dtype[Any], workers: Workers, gain: float = 1) -> None:
+    def __init__(self, rows: Rows, dtype: np.dtype[Any], gain: float = 1) -> None:
+        self._n, self._name, self._scratch = rows.shape[0], rows.name, rows.scratch
+        self._dtype, self._kind = dtype, _record_type(dtype)
         # Shorter rows count as this long, since underflow does not shrink with them.
-        least_length = float(np.finfo(dtype).tiny) * _UNDERFLOW / min(gain, 1)
-        n, kind = rows.shape[0], _record_type(dtype)
-        self._kind, self._dtype, self._scratch, self._n = kind, dtype, rows.scratch, n
-        self._in_file = rows.held is None and not base.fits_in_memory(n * kind.itemsize)
-        spool, held = (Spool(rows.scratch), None) if self._in_file else (None, np.empty(n, kind))
-        self.longest, self.most_terms, top = 0.0, 0.0, 0
+        self._least_length = float(np.finfo(dtype).tiny) * _UNDERFLOW / min(gain, 1)
+        in_file = rows.held is None and not base.fits_in_memory(self._n * self._kind.itemsize)
+        self._spool = Spool(rows.scratch) if in_file else None
+        self._held = np.empty(0 if in_file else self._n, self._kind)
+        self.count, self.longest, self.most_terms = 0, 0.0, 0.0
+
+    def read(self, rows: Rows, workers: Workers) -> Self:
+        """Take in all the rows, or the next of them."""
         for sums in rows.scan(_sums, SUMS, workers):
-            records = np.empty(len(sums), kind) if held is None else held[top : top + len(sums)]
-            longest, terms = _fill(records, sums, top, least_length, workers.silent())
+            records = self._held[self.count : self.count + len(sums)]
+            if self._spool is not None:
+                records = np.empty(len(sums), self._kind)
+            longest, terms = _fill(records, sums, self.count, self._least_length, workers.silent())
             if not np.isfinite(longest):
                 raise OutputOverflowError(
-                    f"the sums of {rows.name} overflow float64; scale it down"
+                    f"the sums of {self._name} overflow float64; scale it down"
                 )
             self.longest, self.most_terms = max(self.longest, longest), max(self.most_terms, terms)
-            top += len(sums)
-            if spool is not None:
-                spool.append(records)
-        self._held, self._file = held, None if spool is None else spool.all_rows()
-        self._largest_log = max(abs(np.log([least_length, self.longest])))
+            self.count += len(sums)
+            if self._spool is not None:
+                self._spool.append(records)
+        return self
 
     def _groups(self, sort: _Sorter) -> Iterator[Iterable[Array]]:
         """Yield the records in groups of a block's size or so, each in pieces."""
-        if self._file is None:
-            assert self._held is not None
+        if self._spool is None:
             yield [self._held]
             return
-        count = ceil_div(self._n, base.height(self._file.row_bytes))
+        count = ceil_div(self._n, base.height(self._kind.itemsize))
         spool, pieces = Spool(self._scratch), collections.defaultdict(list)
-        for block in self._file.blocks():
+        for block in self._spool.all_rows().blocks():
             groups, members = sort(block[:, 0], count)
-            numbers, starts = np.unique(groups, return_index=True)
-            for group, some in zip(numbers, np.split(members, starts[1:]), strict=True):
-                pieces[group].append(spool.append(block[some, 0]))
+            raw = block.view(np.uint8)  # NumPy would gather records field by field
+            for group, some in enumerate(np.split(members, groups.searchsorted(range(1, count)))):
+                if len(some):
+                    pieces[group].append(spool.append(raw.take(some, axis=0)))
         for parts in pieces.values():
-            yield (part.take(base.ALL)[:, 0] for part in parts)
+            yield (part.take(base.ALL).view(self._kind)[:, 0] for part in parts)
 
     def _search_group(
         self, pieces: Iterable[Array], window: _Window, most: int
     ) -> list[ClosePairs]:
-        if self._file is None:
+        if self._spool is None:
             (records,) = pieces
             return list(_search(records, window, most))
-        room, held = max(2 * base.height(self._file.row_bytes), _LEAST_GROUP), []
+        room, held = max(2 * base.height(self._kind.itemsize), _LEAST_GROUP), []
         for piece in pieces:
             held.append(piece)
             if sum(map(len, held)) > 2 * room:  # nearly all lie in one cell, as equal rows do
-                held = [_distinct(np.concatenate(held, dtype=self._kind))]
+                held = [_distinct(_joined(held))]
                 if len(held[0]) > room:
                     return [_any_pairs(held[0], most)]
-        return list(_search(np.concatenate(held, dtype=self._kind), window, most))
+        return list(_search(_joined(held), window, most))
 
     def close_pairs(self, share: float, most: int) -> ClosePairs:
         """List the unequal rows with ``|x - y| <= share * (|x| + |y|)``, and some further ones."""
         rounding = 2 * float(np.finfo(self._dtype).eps)
-        length_gap = 2 * math.atanh(min(share, 0.999)) + rounding * self._largest_log
+        largest_log = max(abs(np.log([self._least_length, self.longest])))
+        length_gap = 2 * math.atanh(min(share, 0.999)) + rounding * largest_log
         window = _Window(2 * share + rounding, length_gap)
         close = ClosePairs(np.empty((0, 2), np.int64), np.empty((0, 2), np.uint64), True)
         for pieces in self._groups(functools.partial(_by_cell, window)):
@@ -277,11 +293,12 @@ def _by_cell(window: _Window, records: Array, count: int) -> tuple[Array, Array]
     """A close pair shares a cell, and so a group. Each row goes to a group once."""
     row_bits = 32  # the same for every block, as the bits above them choose the group
     entries = np.concatenate(list(window.entries(records["keys"], _COARSE, row_bits)))
-    groups, members = (entries >> row_bits) % count, entries & ((1 << row_bits) - 1)
-    return np.divmod(np.unique((groups * len(records) + members).astype(np.int64)), len(records))
+    groups = (entries >> row_bits) * count >> row_bits
+    codes = sorted_distinct(groups << row_bits | entries & (1 << row_bits) - 1).view(np.int64)
+    return codes >> row_bits, codes & (1 << row_bits) - 1
 
 
 def _by_hash(records: Array, count: int) -> tuple[Array, Array]:
-    groups = (records["hash"] >> 32) % count
+    groups = ((records["hash"] >> 32) % count).astype(np.int64)
     members = np.argsort(groups)
     return groups[members], members

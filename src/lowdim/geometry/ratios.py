@@ -15,6 +15,12 @@ def uniform_pairs(n: int, count: int, random: np.random.Generator) -> Array:
     return np.sort(np.column_stack([first, second]), axis=1)
 
 
+def sorted_distinct(values: Array) -> Array:
+    """`np.unique`, which hashes integers and so takes forty times as long."""
+    ordered = np.sort(values)
+    return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
+
+
 def measure(x: Distances, y: Distances, first: Array, second: Array) -> tuple[Array, Array]:
     """Return these pairs' squared distances in `x`, and their ratios.
 

@@ -1,6 +1,7 @@
 """A product with rows, wherever they are."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -58,6 +59,22 @@ def multiply(
     return rows.map_blocks(function, product.outer, dtype, product.workers, into=into)
 
 
-def project(spec: Spec, rows: Rows, workers: Workers, into: Sink | None = None) -> Rows:
-    """Return the images of whole rows, as plain arithmetic gives them."""
-    return multiply(Product(spec, 0, spec.d, False, workers.during("projecting")), rows, into=into)
+def project(
+    spec: Spec,
+    rows: Rows,
+    workers: Workers,
+    into: Sink | None = None,
+    also: Callable[[Points, Workers], None] | None = None,
+) -> Rows:
+    """Return the images of whole rows, as plain arithmetic gives them. `also` sees each block."""
+    alone, dtype = Product(spec, 0, spec.d, False), spec.dtype_for(rows.dtype)
+    workers = workers.during("projecting")
+    if also is None:
+        return multiply(alone._replace(workers=workers), rows, into=into)
+
+    def function(block: Points, place: Place, own: Workers) -> Array:
+        images = multiply_block(alone, dtype, None, block, place, own)
+        also(block, own)
+        return images
+
+    return rows.map_blocks(function, spec.k, dtype, workers, into=into)

@@ -12,13 +12,15 @@ import numpy as np
 
 from lowdim.errors import InputError, OutputOverflowError, RoundingError
 from lowdim.geometry.fingerprints import Fingerprints, hashes_of
+from lowdim.maps.applying import project
 from lowdim.maps.identity import Identity
 from lowdim.maps.projection import Projection
 from lowdim.planning.plan import Plan
 from lowdim.planning.solve import plan
 from lowdim.reduction import rounding
 from lowdim.rows import base
-from lowdim.rows.base import Rows
+from lowdim.rows.base import Rows, Sink
+from lowdim.rows.memory import MemoryRows
 from lowdim.rows.points import FLOAT32, FLOAT64, Array, Points
 from lowdim.runtime.blocks import blocks
 from lowdim.runtime.threads import Workers
@@ -105,13 +107,32 @@ class Guard:
         self._rows, self._workers = rows, workers.during("checking the rounding")
         self._prints: dict[np.dtype[Any], Fingerprints] = {}
 
-    def fingerprints(self, projection: Projection) -> Fingerprints:
+    def _start(self, projection: Projection) -> Fingerprints:
         dtype = projection.dtype_for(self._rows.dtype)
-        if dtype not in self._prints:
-            self._prints.clear()  # the next need their memory
-            gain = rounding.gain(projection)
-            self._prints[dtype] = Fingerprints(self._rows, dtype, self._workers, gain)
+        self._prints.clear()  # the next need their memory
+        self._prints[dtype] = Fingerprints(self._rows, dtype, rounding.gain(projection))
         return self._prints[dtype]
+
+    def fingerprints(self, projection: Projection) -> Fingerprints:
+        known = self._prints.get(projection.dtype_for(self._rows.dtype))
+        if known is not None and known.count == self._rows.shape[0]:
+            return known
+        return self._start(projection).read(self._rows, self._workers)
+
+    def project(self, projection: Projection, into: Sink | None) -> Rows:
+        """Return the images. A file's blocks are fingerprinted as they pass, sparing a reading."""
+        rows = self._rows
+        if rows.held is not None or rows.is_lazy or not self._applies(projection):
+            return project(projection, rows, self._workers, into)
+        prints = self._start(projection)
+
+        def also(block: Points, workers: Workers) -> None:
+            prints.read(MemoryRows(block), workers)
+
+        return project(projection, rows, self._workers, into, also)
+
+    def _applies(self, projection: Projection) -> bool:
+        return projection.family != Identity.name and self._rows.shape[0] > 1
 
     def review(self, projection: Projection, promise: Promise) -> tuple[str, ...]:
         """`require`, but float64's failure is only returned if the promise is not binding."""
@@ -128,7 +149,7 @@ class Guard:
     ) -> None:
         """Raise RoundingError unless this precision serves every pair, `suspect` first of all."""
         rows, dtype = self._rows, projection.dtype_for(self._rows.dtype)
-        if projection.family == Identity.name or rows.shape[0] < 2:
+        if not self._applies(projection):
             return
         if suspect is not None and rows.has_fixed_order:
             self._require_kept(projection, eps, _fetch(rows, np.array([suspect])))

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from lowdim.errors import OutputOverflowError, RoundingError
-from lowdim.maps.applying import project
 from lowdim.maps.projection import Projection
 from lowdim.reduction.guard import Guard, Promise
 from lowdim.rows.base import Rows, Sink
@@ -50,8 +49,8 @@ def project_guarded(
     guard = Guard(rows, workers)
 
     def attempt(candidate: Projection) -> Guarded:
-        failures = guard.review(candidate, promise)
-        return Guarded(candidate, project(candidate, rows, workers, into), failures)
+        images = guard.project(candidate, into)
+        return Guarded(candidate, images, guard.review(candidate, promise))
 
     result, notes = in_enough_precision(rows, projection, attempt)
     return result._replace(notes=notes)

@@ -72,7 +72,10 @@ class _Draws:
         """Try this seed and the next ones. Raises RoundingError if the precision is to blame."""
         notes: list[str] = []
         for draws in range(1, MOST_DRAWS + 1):
-            images = project(projection, self._rows, self._workers, self._into)
+            if self._pairs is None:
+                images = self._guard.project(projection, self._into)
+            else:  # a check of all pairs would leave the guard nothing to do
+                images = project(projection, self._rows, self._workers, self._into)
             found = self._check(projection, images)
             if found is None or found.ok is not False:
                 if not (found and found.ok and found.exact):

@@ -15,21 +15,28 @@ from lowdim.kernels.cpu.jit import (
     Out,
     StridedIn,
     StridedOut,
-    exact,
     inlined,
     kernel,
-    reducing_kernel,
 )
-from lowdim.kernels.cpu.philox import philox
-from lowdim.kernels.cpu.simd import float_bits, line_lanes, prefetch
+from lowdim.kernels.cpu.philox import draw_block, philox
+from lowdim.kernels.cpu.simd import (
+    as_float64,
+    float_bits,
+    lane_bits,
+    lane_sum,
+    load8,
+    multiply_add,
+    prefetch,
+    zero_like,
+)
 
-KEYS = 8
+KEYS = LANES = 8
 # The sums after the keys. Squares that would leave float64 are scaled, and kept apart.
 SQUARES, HUGE_SQUARES, TINY_SQUARES, HASH_LOW, HASH_HIGH, TERMS, SUMS = range(KEYS, KEYS + 7)
 _RESCALE = 2.0**600
 _STREAM = 1 << 31  # of Philox; no family of maps has it
 _WEIGHT_STEP = math.sqrt(12) / 2**16
-_ROWS_AHEAD = 4
+_TILE_ROWS, _TILE_COLUMNS = 8, 384
 _U64 = np.uint64
 
 
@@ -50,14 +57,13 @@ def _multiplier(first: Any, second: Any) -> Any:
 
 
 @inlined
-def _spread(value: float) -> Any:
-    """A value's bits, with the high ones also moved down to where a product keeps them."""
-    bits = _U64(float_bits(value)) if value != 0 else _U64(0)  # -0.0 is 0.0
-    bits ^= bits >> _U64(32)
+def _spread(bits: Any) -> Any:
+    """Move a value's high bits also down, to where a product keeps them. Takes vectors too."""
+    bits = bits ^ bits >> _U64(32)
     return bits ^ bits >> _U64(20)
 
 
-@exact
+@inlined
 def _add_squares(values: In, squares: float, sums: Out) -> None:
     if 1e-250 < squares < 1e290:
         sums[SQUARES] += squares
@@ -76,39 +82,63 @@ def _add_hash(total: Any, sums: Out) -> None:
 
 
 @kernel
-def draw_weights(first_column: int, weights: Out, multipliers: Out) -> None:
-    for c in range(len(multipliers)):
-        w0, w1, w2, w3 = _words(first_column + c)
-        weights[0, c], weights[1, c] = _weights(w0)
-        weights[2, c], weights[3, c] = _weights(w1)
-        weights[4, c], weights[5, c] = _weights(w2)
-        weights[6, c], weights[7, c] = _weights(w3)
-        multipliers[c] = _multiplier(w0, w1)
+def draw_weights(columns: In, words: Out, weights: Out, multipliers: Out) -> None:
+    """Fill `weights`, of shape (steps, KEYS, LANES), and `multipliers`, for whole steps."""
+    draw_block(0, _STREAM, 0, columns, words)
+    for step in range(len(columns) // LANES):
+        for at in range(4):
+            low, high = weights[step, 2 * at], weights[step, 2 * at + 1]
+            for lane in range(LANES):
+                low[lane], high[lane] = _weights(words[at, step * LANES + lane])
+    for c in range(len(columns)):
+        multipliers[c] = _multiplier(words[0, c], words[1, c])
 
 
-@reducing_kernel
-def add_dense(x: In, left: int, weights: In, multipliers: In, out: Out) -> None:
-    """Add the sums of as many columns, from `left` on, as there are multipliers."""
-    width = len(multipliers)
-    for row in range(len(x)):
-        values, sums = x[row, left : left + width], out[row]
-        for c in range(0, width, line_lanes(x)):
-            prefetch(x, (row + _ROWS_AHEAD) * x.shape[1] + left + c)
-        k0 = k1 = k2 = k3 = k4 = k5 = k6 = k7 = squares = 0.0
-        total = _U64(0)
-        for c in range(width):
-            value = np.float64(values[c])
-            k0, k1 = k0 + value * weights[0, c], k1 + value * weights[1, c]
-            k2, k3 = k2 + value * weights[2, c], k3 + value * weights[3, c]
-            k4, k5 = k4 + value * weights[4, c], k5 + value * weights[5, c]
-            k6, k7 = k6 + value * weights[6, c], k7 + value * weights[7, c]
-            squares += value * value
-            total += _spread(value) * multipliers[c]
-        for at, key in enumerate((k0, k1, k2, k3, k4, k5, k6, k7)):
-            sums[at] += key
-        _add_squares(values, squares, sums)
-        _add_hash(total, sums)
-        sums[TERMS] += width
+@inlined
+def _add_run(
+    values: In, first: int, ahead: int, weights: In, multipliers: In, tail: Out, sums: Out
+) -> None:
+    """Add the sums of `values`, which are a row's columns from `first` on."""
+    k0 = k1 = k2 = k3 = k4 = k5 = k6 = k7 = squares = zero_like(load8(sums, 0))
+    total, rest = zero_like(load8(multipliers, 0)), len(values) % LANES
+    for lane in range(rest):
+        tail[lane] = values[len(values) - rest + lane]
+    for c in range(0, len(values), LANES):
+        prefetch(values, c + ahead)
+        value = as_float64(load8(values, c)) if c + LANES <= len(values) else load8(tail, 0)
+        value, at = value + 0.0, (first + c) * KEYS  # -0.0 becomes 0.0
+        k0 = multiply_add(value, load8(weights, at), k0)
+        k1 = multiply_add(value, load8(weights, at + LANES), k1)
+        k2 = multiply_add(value, load8(weights, at + 2 * LANES), k2)
+        k3 = multiply_add(value, load8(weights, at + 3 * LANES), k3)
+        k4 = multiply_add(value, load8(weights, at + 4 * LANES), k4)
+        k5 = multiply_add(value, load8(weights, at + 5 * LANES), k5)
+        k6 = multiply_add(value, load8(weights, at + 6 * LANES), k6)
+        k7 = multiply_add(value, load8(weights, at + 7 * LANES), k7)
+        squares = multiply_add(value, value, squares)
+        total = total + _spread(lane_bits(value)) * load8(multipliers, first + c)
+    for key, lanes in enumerate((k0, k1, k2, k3, k4, k5, k6, k7)):
+        sums[key] += lane_sum(lanes)
+    if lane_sum(total) != 0 or lane_sum(squares) != 0:  # zeros would pass for tiny values
+        _add_hash(lane_sum(total), sums)
+        _add_squares(values, lane_sum(squares), sums)
+
+
+@kernel
+def add_dense(
+    x: In, left: int, width: int, weights: In, multipliers: In, tail: Out, out: Out
+) -> None:
+    """Add the sums of `width` columns from `left` on. `tail` is a vector of zeros.
+
+    A few rows take each run of columns in turn, while its weights are in L1.
+    """
+    for top in range(0, len(x), _TILE_ROWS):
+        for first in range(0, width, _TILE_COLUMNS):
+            stop = min(first + _TILE_COLUMNS, width)
+            for row in range(top, min(top + _TILE_ROWS, len(x))):
+                values, sums = x[row, left + first : left + stop], out[row]
+                _add_run(values, first, _TILE_ROWS * x.shape[1], weights, multipliers, tail, sums)
+                sums[TERMS] += len(values)
 
 
 @kernel
@@ -122,7 +152,7 @@ def add_sparse(indptr: In, columns: In, values: In, left: int, out: Out) -> None
                 sums[2 * word] += value * first
                 sums[2 * word + 1] += value * second
             squares += value * value
-            total += _spread(value) * _multiplier(words[0], words[1])
+            total += _spread(_U64(float_bits(value + 0.0))) * _multiplier(words[0], words[1])
         _add_squares(values[indptr[row] : indptr[row + 1]], squares, sums)
         _add_hash(total, sums)
         sums[TERMS] += indptr[row + 1] - indptr[row]

@@ -168,18 +168,21 @@ def _define_arithmetic(python_operator: Any, for_floats: str, for_integers: str)
 _define_arithmetic(operator.add, "fadd", "add")
 _define_arithmetic(operator.sub, "fsub", "sub")
 _define_arithmetic(operator.mul, "fmul", "mul")
+_define_arithmetic(operator.xor, "", "xor")
+_define_arithmetic(operator.rshift, "", "lshr")
 
 
 @intrinsic
-def multiply_add(_: Any, vector: Any, scalar: Any, addend: Any) -> Any:
-    """``vector * scalar + addend``, fused where the processor can."""
+def multiply_add(_: Any, vector: Any, factor: Any, addend: Any) -> Any:
+    """``vector * factor + addend``, fused where the processor can. `factor` may be a scalar."""
+    is_scalar = not isinstance(factor, Vector)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        factor = _splat(builder, arguments[1], vector.lanes)
-        product = builder.fmul(arguments[0], factor, flags=["contract"])
+        factors = _splat(builder, arguments[1], vector.lanes) if is_scalar else arguments[1]
+        product = builder.fmul(arguments[0], factors, flags=["contract"])
         return builder.fadd(product, arguments[2], flags=["contract"])
 
-    return vector(vector, vector.dtype, vector), emit
+    return vector(vector, vector.dtype if is_scalar else vector, vector), emit
 
 
 @intrinsic
@@ -210,6 +213,44 @@ def as_float32(_: Any, vector: Any) -> Any:
         return builder.sitofp(arguments[0], context.get_value_type(kind))
 
     return kind(vector), emit
+
+
+@intrinsic
+def as_float64(_: Any, vector: Any) -> Any:
+    kind = Vector(types.float64, vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (value,) = arguments
+        return value if vector == kind else builder.fpext(value, context.get_value_type(kind))
+
+    return kind(vector), emit
+
+
+@intrinsic
+def lane_bits(_: Any, vector: Any) -> Any:
+    """The bits of each float64 lane, as uint64."""
+    kind = Vector(types.uint64, vector.lanes)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(kind))
+
+    return kind(vector), emit
+
+
+@intrinsic
+def lane_sum(_: Any, vector: Any) -> Any:
+    """Add the lanes, by halves."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        (value,), lanes = arguments, vector.lanes
+        add = builder.fadd if isinstance(vector.dtype, types.Float) else builder.add
+        while lanes > 1:
+            lanes //= 2
+            halves = (list(range(start, start + lanes)) for start in (0, lanes))
+            value = add(*(_shuffle(builder, value, value, half) for half in halves))
+        return builder.extract_element(value, _INT32(0))
+
+    return vector.dtype(vector), emit
 
 
 @intrinsic
