@@ -3,6 +3,7 @@
 It needs 12 GB of disk under $LOWDIM_DATA, and 10 GB of memory.
 """
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -15,7 +16,7 @@ import pyarrow.csv
 
 import lowdim
 from benchmarks import datasets
-from benchmarks.harness import duration, header, line, race, report, require_product
+from benchmarks.harness import duration, header, line, race, report, require_close, require_product
 
 SCRIPT = """
 import sys, numpy as np, pandas as pd
@@ -69,6 +70,27 @@ def beside_script(work, source, X, k, target, *more):
     source.unlink()
 
 
+def read_with_pandas(path):
+    if path.suffix == ".csv":
+        return np.array(pd.read_csv(path)["embedding"].map(json.loads).tolist())
+    with path.open() as lines:
+        return np.array(pd.DataFrame(map(json.loads, lines))["embedding"].tolist())
+
+
+def vectors_as_text(work, source, X):
+    frame = pd.DataFrame({"id": range(len(X)), "text": "a short note", "embedding": X.tolist()})
+    if source.suffix == ".csv":
+        frame.to_csv(source, index=False)
+    else:
+        source.write_text("".join(json.dumps(row) + "\n" for row in frame.to_dict("records")))
+    contenders = lambda: np.asarray(lowdim.read(source)), lambda: read_with_pandas(source)
+    for contender in contenders:
+        require_close(contender(), X, 1e-15)
+    size = f"{source.stat().st_size / 1e6:.3g} MB"
+    report(f"read {work} ({size})", "pandas with `json.loads`", *race(*contenders, patience=15), 3)
+    source.unlink()
+
+
 def large_array(folder, n, d, k, random):
     source, tiny = folder / "large.npy", folder / "tiny.npy"
     X = np.empty((n, d), np.float32)
@@ -113,6 +135,8 @@ def run():
         )
         beside_script("CSV, 100 x 50,000, checked", folder / "a.csv", values(100, 50_000), 256, 1)
         beside_script("CSV, 200 x 1,000, checked", folder / "a.csv", values(200, 1000), 256, 1)
+        vectors_as_text("list text in CSV, 30,000 x 768", folder / "a.csv", values(30_000, 768))
+        vectors_as_text("JSON Lines, 30,000 x 768", folder / "a.jsonl", values(30_000, 768))
         print()
         header("work", "whole command", "note")
         times = race(command("--help"), command("plan", "-n", 10_000, "-d", 16_384))

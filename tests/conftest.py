@@ -36,7 +36,7 @@ def tiny_blocks(monkeypatch):
     monkeypatch.setattr("lowdim.rows.base.BLOCK_BYTES", 1 << 14)
     monkeypatch.setattr("lowdim.rows.base.HELD_BYTES", 0)
     monkeypatch.setattr("lowdim.rows.spool._WORTH_MAPPING", 1 << 13)
-    monkeypatch.setattr("lowdim.formats.reading._HEAD_SIZE", 256)
+    monkeypatch.setattr("lowdim.formats.text._HEAD_SIZE", 256)
 
 
 @pytest.fixture

@@ -119,6 +119,8 @@ def test_twins_are_found_in_a_frame_whose_order_changes(monkeypatch):
         lazy = dd.from_pandas(pd.DataFrame(given), 3)
         lazy = lazy.map_partitions(lambda part: part.sample(frac=1), meta=lazy._meta)
         assert set(lowdim.reduce(lazy, eps=0.5).points.dtypes) == {np.dtype(dtype)}
+        array = lazy.to_dask_array(lengths=True)
+        assert lowdim.reduce(array, eps=0.5, check=False).points.dtype == dtype
 
 
 @pytest.mark.parametrize("options", [{}, {"smallest": True, "effort": 0}])
@@ -215,7 +217,7 @@ def test_tasks_that_outlive_a_failure_leave_nothing(tmp_path, monkeypatch, kind)
         zarr.create_array(source, data=X)
     else:
         pd.DataFrame({"embedding": list(X)}).to_parquet(source)
-    job, remove = open_job(source, tmp_path / "out", Options()), os.rmdir
+    job, remove = open_job(source, Options()), os.rmdir
 
     def postpone(graph, keys, **_):
         late.append(lambda: dask.get(graph, keys))

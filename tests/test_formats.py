@@ -244,7 +244,11 @@ MARKET = b"%%MatrixMarket matrix coordinate real general\n"
             pd.DataFrame({"v": [[1, 2], [3]]}).to_parquet,
             "row 1 (counted from 0) has 1",
         ),
-        ("a.parquet", pd.DataFrame({"v": [[1, 2], [3, None]]}).to_parquet, "row 1 is empty"),
+        (
+            "a.parquet",
+            pd.DataFrame({"v": [[1, 2], [3, None]]}).to_parquet,
+            "no value at row 1, column 1",
+        ),
         ("a.parquet", pd.DataFrame({"v": [[1]], "w": [[2]]}).to_parquet, "--features"),
     ],
 )

@@ -213,6 +213,18 @@ def test_with_k_alone_it_is_only_said(float64_twins):
         RandomProjection(99).fit_transform(float64_twins)
 
 
+@pytest.mark.parametrize("family", ["gaussian", "orthogonal"])
+@pytest.mark.parametrize(("n", "d", "eps"), [(5, 5000, 0.3), (41, 700, 0.5)])
+def test_errors_that_cancel_only_by_the_rows_places_in_a_block(family, n, d, eps):
+    for seed, value in enumerate(np.geomspace(300, 60_000, 25).round()):
+        X = np.full((n, d), value, np.float32)
+        X[:, -n:] += np.eye(n, dtype=np.float32)
+        result = lowdim.reduce(X, eps=eps, family=family, seed=seed % 2, check=False)
+        exact = np.eye(n) @ result.projection.matrix()[:, -n:].T
+        moves = pair_ratios(X, result.points)[1] - pair_ratios(X, exact)[1]
+        assert np.abs(moves).max() <= 0.1 * eps
+
+
 def test_float64_serves_a_column_of_milliseconds(rng):
     X = rng.standard_normal((1500, D))
     X[:, 0] = 1.7e12

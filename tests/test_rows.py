@@ -39,6 +39,7 @@ NAMED = {
     "Polars": pl.from_pandas(FRAME),
     "Polars of decimals": pl.from_pandas(FRAME).cast(pl.Decimal(9, 2)),
     "Arrow table": pa.table(FRAME),
+    "Arrow table with an index": pa.table(FRAME.set_axis(np.arange(30) ** 2)),
     "Arrow batch": pa.record_batch(FRAME),
     "AnnData": cells(X),
     "AnnData, sparse": cells(sparse.csr_matrix(X)),
@@ -125,6 +126,42 @@ def test_any_labels_are_names_in_a_frame_and_in_a_series(labels):
         p.apply(frame.rename(columns={frame.columns[2]: 99}))
     with pytest.raises(ValueError, match="several columns named"):
         p.apply(pd.concat([frame, frame.iloc[:, :1] + 1], axis=1))
+
+
+def test_names_hold_in_lists_of_series_and_in_blocks_of_columns():
+    p, rows = lowdim.reduce(FRAME, k=5).projection, [row for _, row in BACKWARDS.iterrows()]
+    for data in (rows, pd.Series(dict(enumerate(rows)))):
+        np.testing.assert_allclose(p.apply(data), p.apply(X), atol=1e-9)
+    np.testing.assert_allclose(
+        p.apply(BACKWARDS.iloc[:, :4], offset=8), p.apply(X[:, 8:], offset=8)
+    )
+
+
+def test_repeated_names_are_taken_only_in_their_first_order():
+    frame = FRAME.rename(columns={"g3": "g0"})
+    p = lowdim.reduce(frame, k=5).projection
+    np.testing.assert_allclose(p.apply(frame), p.apply(X), atol=1e-9)
+    with pytest.raises(ValueError, match="several columns named 'g0'"):
+        p.apply(frame.iloc[:, ::-1])
+
+
+def test_an_estimator_matches_labels_that_are_not_text():
+    frame = pd.DataFrame(X, columns=range(2010, 2022))
+    model = RandomProjection(5).fit(frame)
+    np.testing.assert_allclose(model.transform(frame.iloc[:, ::-1]), model.transform(X), atol=1e-9)
+
+
+def test_an_estimator_takes_categories_but_not_beside_large_integers():
+    frame = FRAME.assign(g=pd.Categorical([1] * 30))
+    assert RandomProjection(5).fit_transform(frame).shape == (30, 5)
+    with pytest.raises(TypeError, match="column 'g'"):
+        RandomProjection(5).fit(frame.assign(t=2**60 + np.arange(30)))
+
+
+def test_sparse_booleans_beside_floats():
+    flags = pd.get_dummies(np.arange(30), sparse=True)
+    frame = flags.assign(x=pd.arrays.SparseArray(X[:, 0], fill_value=0.0))
+    assert lowdim.certify(frame, np.c_[np.eye(30), X[:, 0]]).distortion < 1e-12
 
 
 def test_an_estimator_holds_anndata_to_its_names():
@@ -221,9 +258,10 @@ class Endless:
         (pl.DataFrame({"a": [1, 2], "b": [3, None]}), ValueError, "row 1, column 1"),
         (pl.DataFrame({"a": [1, 2], "b": ["x", "y"]}), TypeError, "column 'b'"),
         (FRAME.where(X > 0).astype(pd.SparseDtype(float)), ValueError, "gaps are NaN"),
+        (FRAME.assign(box=[[1, 2]] * 30), ValueError, "12 columns of numbers beside"),
         ([[10**400], [1]], ValueError, "float64 cannot hold"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_what_is_not_rows(data, error, cause):
     with pytest.raises(error, match=cause):

@@ -1,13 +1,14 @@
 """Tables in text, as people save them."""
 
+import functools
 import gzip
 import io
+import json
+import re
 
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import lowdim
 
@@ -26,7 +27,7 @@ def savetxt(**options):
 @pytest.fixture(params=["one block", "many blocks", "as if wide"])
 def read(tmp_path, request, monkeypatch):
     if request.param == "as if wide":
-        monkeypatch.setattr("lowdim.formats.delimited._WIDE", 0)
+        monkeypatch.setattr("lowdim.formats.parsing._WIDE", 0)
     if request.param == "many blocks":
         request.getfixturevalue("tiny_blocks")
 
@@ -131,6 +132,14 @@ def test_no_row_is_lost_and_no_index_is_a_feature(read, text, columns, labels):
         ("n,a\nx,1\nTotal,1\n", "--id 1", {"ids": "n"}, [[1], [1]]),
         ("é,b\n1,2\n".encode("cp1252"), "--encoding", {"encoding": "cp1252"}, [[1, 2]]),
         ("a\tb\n1\t2\n".encode("utf-16"), "--encoding", {"encoding": "utf-16"}, [[1, 2]]),
+        ("country,2018,2019\nfr,5,9\nde,7,3\n", "--header", {"header": True}, [[5, 9], [7, 3]]),
+        (
+            'w\ta\tb\n"so\t1\t5\nit"\t3\t4\n',
+            "--no-quotes",
+            {"quotes": False},
+            [[1, 5], [3, 4]],
+        ),
+        ("id,a\n7,1\n9,3\nTotal,4\n", "looks like a summary", {"ids": "1"}, [[1], [3], [4]]),
         ("a,b\n$5,2\n$6,3\n", "--drop 1", {"drop": 0}, [[2], [3]]),
     ],
 )
@@ -155,7 +164,7 @@ def test_a_bad_cell_is_named_by_line_and_column(read, cell, line):
     ("text", "cause"),
     [
         ("", "empty"),
-        ("a,b,c\n", "no columns of numbers"),
+        ("a,b,c\n", "no rows"),
         ("a,b\nx,y\nz,w\n", "no columns of numbers"),
         (CLEAN + "v,1,2", "line 7 has 3 cells"),
         (CLEAN + "v,1,2,3,4", "line 7 has 5 cells"),
@@ -218,30 +227,134 @@ def test_long_quoted_text_with_line_breaks(read):
     assert (table.ids.tolist(), table.points[:, 1].tolist()) == (list(frame.text), list(frame.b))
 
 
-@given(
-    st.integers(0, 2**32),
-    st.tuples(st.integers(1, 30), st.integers(2, 12)),
-    st.sampled_from([(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ","), (",", ",")]),
-    st.sampled_from(["floats", "counts", "rounded"]),
-    st.tuples(*[st.booleans()] * 4),
-)
-def test_a_table_is_read_rightly_or_an_option_is_named(
-    tmp_path_factory, seed, shape, marks, kind, switches
-):
-    rng, (header, index, text_ids, title) = np.random.default_rng(seed), switches
-    values = rng.standard_normal(shape) * 10.0 ** rng.integers(-30, 30)
-    values = {"counts": rng.poisson(1, shape), "rounded": rng.normal(5, 1, shape).round(3)}.get(
-        kind, values
-    )
-    frame = pd.DataFrame(values).add_prefix("x")
-    frame = (
-        frame.add_prefix("row ", axis=0) if text_ids or (len(frame) < 4 and not header) else frame
-    )
-    text = frame.to_csv(sep=marks[0], decimal=marks[1], header=header, index=index)
-    path = tmp_path_factory.getbasetemp() / "any.csv"
-    path.write_text("Our results\n" * title + text)
+def advice_in(message):
+    """The options that an error names, each as `read` takes it."""
+    switches = {"header": {"header": True}, "no-header": {"header": False}}
+    switches |= {"quotes": {"quotes": True}, "no-quotes": {"quotes": False}}
+    for name, value in re.findall(r"--([a-z-]+)(?: ([\d:,.]+))?", message):
+        given = {{"id": "ids"}.get(name, name): int(value) if name == "skip" else value}
+        yield switches.get(name, given)
+
+
+def can_be_read(path, expected, options, turns=2):
+    """Whether the file gives `expected`, at once or by following some of the advice."""
     try:
-        outcome = lowdim.read(path).points.tolist()
+        return lowdim.read(path, **options).points.tolist() == expected
     except ValueError as error:
-        outcome = "an option" if "pass --" in str(error) else error
-    assert outcome in (values.tolist(), "an option")
+        advice = list(advice_in(str(error))) if turns else []
+    return any(can_be_read(path, expected, options | more, turns - 1) for more in advice)
+
+
+def random_table(random):
+    shape = random.choice([1, 2, 5, 30, 300]), random.choice([2, 3, 6, 12, 120])
+    values = [
+        random.standard_normal(shape) * 10.0 ** random.integers(-30, 30),
+        random.poisson(random.choice([1, 50]), shape),
+        random.normal(5, 1, shape).round(2),
+        np.c_[random.integers(18, 90, shape[0]), random.normal(170, 9, shape).round(1)],
+    ][random.integers(4)]
+    ids = [[f"row {at}" for at in range(len(values))], 10**18 + random.permutation(len(values))]
+    frame = pd.DataFrame(values).add_prefix("x")
+    if random.random() < 0.2:
+        frame = pd.DataFrame({"vector": values.tolist()})
+    return values, frame, ids[random.integers(2)] if random.random() < 0.7 else None
+
+
+def save_somehow(random, frame, folder):
+    kind = random.choice(["csv", "csv", "csv", "parquet", "jsonl", "feather"])
+    path = folder / f"any.{kind}"
+    if kind == "csv":
+        marks = [(",", "."), (";", ","), (";", "."), ("\t", "."), ("\t", ","), (",", ",")]
+        delimiter, decimal = marks[random.integers(len(marks))]
+        has_header = random.random() < 0.7 or (
+            frame.columns[0] == "id" and frame.id.dtype.kind == "i"
+        )
+        text = frame.to_csv(sep=delimiter, decimal=decimal, header=has_header, index=False)
+        path.write_text("Our results\n" * (random.random() < 0.2) + text)
+    elif kind == "jsonl":
+        path.write_text("".join(json.dumps(row) + "\n" for row in frame.to_dict("records")))
+    else:
+        getattr(frame, f"to_{kind}")(path)
+    return path
+
+
+def test_a_random_table_is_read_rightly_or_its_error_leads_there(tmp_path, request):
+    count, refused = 5000 if request.config.getoption("--deep") else 400, 0
+    for seed in range(count):
+        random = np.random.default_rng(seed)
+        values, frame, ids = random_table(random)
+        if ids is not None:
+            frame.insert(0, "id", ids)
+        path = save_somehow(random, frame, tmp_path)
+        assert can_be_read(path, values.tolist(), {}), seed
+        try:
+            found = lowdim.read(path).ids
+        except ValueError:
+            refused += 1
+        else:
+            assert ids is None or list(map(str, found)) == list(map(str, ids)), seed
+    assert refused < 0.03 * count
+
+
+ROWS = 3000
+LATE_COLUMNS = {
+    "codes": [f"{at // 120:02d}" for at in range(ROWS)],
+    "text among numbers": ["X" if at > ROWS - 9 else at % 22 for at in range(ROWS)],
+    "numbers among text": [at if at < 1000 else f"s{at}" for at in range(ROWS)],
+    "row numbers": list(range(ROWS)),
+    "one huge value": [*[1] * (ROWS - 1), 10**9],
+    "one fraction": [*[7] * (ROWS - 1), 0.5],
+    "one gap": [*[0.5] * (ROWS - 1), None],
+}
+
+
+@pytest.mark.parametrize("kind", LATE_COLUMNS)
+@pytest.mark.parametrize("name", ["id", "x"])
+@pytest.mark.parametrize("marks", [{}, {"sep": ";", "decimal": ","}], ids=["plain", "commas"])
+def test_the_order_of_the_rows_changes_nothing(read, kind, name, marks, rng):
+    late_fractions = np.arange(ROWS) % 5 + 0.5 * (np.arange(ROWS) > 2900)
+    frame = pd.DataFrame({name: LATE_COLUMNS[kind], "a": late_fractions, "b": 1}, dtype=object)
+    frame["a"] = [f"{value:g}".replace(".", marks.get("decimal", ".")) for value in late_fractions]
+    frame[name] = [
+        each if each != 0.5 else f"0{marks.get('decimal', '.')}5" for each in frame[name]
+    ]
+    outcomes = []
+    for order in (np.arange(ROWS), np.arange(ROWS)[::-1], rng.permutation(ROWS)):
+        try:
+            table = read(frame.iloc[order].to_csv(index=False, **marks))
+            outcomes.append((table.columns, table.points[np.argsort(order)].tolist()))
+        except ValueError as error:
+            outcomes.append(list(advice_in(str(error))))
+    assert outcomes[0] == outcomes[1] == outcomes[2]
+
+
+@pytest.mark.parametrize(
+    ("name", "at", "values"),
+    [
+        ("id", 0, 10**18 + np.array([5, 1, 9, 7, 3])),
+        ("user_id", 2, [1000, 1007, 1000, 1003, 1007]),
+        ("label", 3, [0.0, 1.0, 2.0, 0.0, 1.0]),
+        ("when", 3, [f"2024-01-01 09:0{at}" for at in range(5)]),
+    ],
+)
+def test_ids_and_labels_are_carried_as_written(read, name, at, values):
+    frame = FRAME.copy()
+    frame.insert(at, name, values)
+    table = read(frame.to_csv(index=False))
+    assert (table.points.tolist(), table.ids.tolist()) == (VALUES.tolist(), list(map(str, values)))
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet", "jsonl"])
+def test_a_column_that_swamps_the_others_is_a_doubt(tmp_path, ending):
+    frame, path = (
+        NAMED.reset_index().assign(when=1.7e9 + 1e5 * np.arange(5)),
+        tmp_path / f"a.{ending}",
+    )
+    {"csv": frame.to_csv, "parquet": frame.to_parquet}.get(
+        ending, functools.partial(frame.to_json, orient="records", lines=True)
+    )(path, index=False)
+    with pytest.raises(ValueError, match="when would swamp") as caught:
+        lowdim.read(path)
+    carry, use = advice_in(str(caught.value))
+    assert lowdim.read(path, **carry).points.tolist() == VALUES.tolist()
+    assert lowdim.read(path, **use).columns == (*NAMES, "when")

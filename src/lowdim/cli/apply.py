@@ -2,7 +2,7 @@
 
 import contextlib
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -41,7 +41,11 @@ def apply(
         files.writing() as opened,
         terminal.progress_bar() as bar,
     ):
-        known = {"expected_columns": projection.columns, "expected_width": projection.d}
+        known: dict[str, Any] = {
+            "expected_columns": projection.columns,
+            "expected_width": projection.d,
+        }
+        known["expected_first_index"] = projection.first_index
         table = files.read(source, layout, **known).matched(
             projection.columns, projection.d, "the map"
         )

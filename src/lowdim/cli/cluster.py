@@ -27,7 +27,7 @@ def cluster(
 
     files = Files([source], [output, centers], force)
     for path in files.outputs:
-        writing.kind_of(path)
+        writing.kind_of(path, holds_points=False)
     with files.writing() as opened, terminal.progress_bar() as bar:
         data = files.read(source, layout)
         found = lowdim.kmeans(data, clusters, seed=seed, progress=bar)

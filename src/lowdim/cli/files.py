@@ -63,7 +63,8 @@ class Files:
 
     def read(self, path: Path, layout: Layout, **known: Any) -> "Table":
         """Open an input. Temporary files go beside the output, as /tmp may be held in memory."""
-        from lowdim.formats.reading import checked_options, open_table
+        from lowdim.formats.options import checked_options
+        from lowdim.formats.reading import open_table
 
         scratch = self.outputs[0].resolve().parent if self.outputs else None
         table = open_table(path, checked_options(**layout, **known, scratch=scratch))

@@ -21,9 +21,10 @@ def _as_table(queries: "Table", data: "Table", distances: Any, indices: Any) -> 
 
     asking, ranks = np.divmod(np.arange(indices.size), indices.shape[1])
     columns = {"query": asking, "rank": ranks + 1, "neighbor": indices.ravel()}
-    for name, ids in (("query", queries.ids), ("neighbor", data.ids)):
-        if ids is not None:
-            columns[f"{name}_id"] = ids[columns[name]]
+    for name, table in (("query", queries), ("neighbor", data)):
+        if table.carried:
+            ids = next(iter(table.carried.columns().values()))
+            columns[f"{name}_id"] = ids.take(columns[name])
     rows = distances.reshape(-1, 1)
     return Table.of("the neighbours", rows, headings=("distance",), carried=Labels.of(columns))
 
@@ -50,11 +51,18 @@ def neighbors(
     """Find each point's nearest neighbours, with their true distances."""
     from lowdim.formats import writing
 
-    files, kind = Files([source, queries], [output], force), writing.kind_of(output)
+    files, kind = (
+        Files([source, queries], [output], force),
+        writing.kind_of(output, holds_points=False),
+    )
     with files.writing() as opened, terminal.progress_bar() as bar:
         asked = data = files.read(source, layout)
         if queries is not None:
-            known = {"expected_columns": data.columns, "expected_width": data.shape[1]}
+            known: dict[str, Any] = {
+                "expected_columns": data.columns,
+                "expected_width": data.shape[1],
+            }
+            known["expected_first_index"] = data.first_index
             asked = files.read(queries, layout, **known).matched(
                 data.columns, data.shape[1], data.name
             )

@@ -12,12 +12,15 @@ Input = Annotated[
     Path,
     Argument(
         metavar="IN",
-        help="Points: NumPy, CSV, Parquet, HDF5, Matrix Market, svmlight, .fvecs, safetensors or "
-        "Zarr; - for standard input.",
+        help="Points: NumPy, CSV, JSON, Parquet, Arrow, HDF5, AnnData, 10x, Zarr, word vectors and "
+        "more; - for standard input.",
     ),
 ]
 Output = Annotated[
-    Path, Option("--output", "-o", help="A .npy, .npz, .csv, .tsv, .parquet or .h5 file to write.")
+    Path,
+    Option(
+        "--output", "-o", help="A .npy, .npz, .csv, .tsv, .parquet, .h5 or .h5ad file to write."
+    ),
 ]
 Eps = Annotated[
     float | None, Option("--eps", help="Keep squared distances within 1 +- eps; 0.1 without -k.")
@@ -35,7 +38,12 @@ Layout = dict[str, Any]
 
 _COLUMNS = "names, numbers from 1, or ranges such as 2:10, with commas between"
 _LAYOUT: dict[str, tuple[Any, Any, str, str]] = {
-    "ids": (list[str] | None, None, "--id", f"Columns to carry along: {_COLUMNS}."),
+    "ids": (
+        list[str] | None,
+        None,
+        "--id",
+        f"Columns to carry along, also of an AnnData obs: {_COLUMNS}.",
+    ),
     "drop": (list[str] | None, None, "--drop", "Columns to leave out."),
     "features": (list[str] | None, None, "--features", "The only columns to use."),
     "transpose": (bool, False, "--transpose", "The file has a column for each point."),
@@ -43,6 +51,7 @@ _LAYOUT: dict[str, tuple[Any, Any, str, str]] = {
     "delimiter": (str | None, None, "--delimiter", "Between cells: a character, tab or space."),
     "decimal": (str | None, None, "--decimal", "The decimal mark, . or ,"),
     "header": (bool | None, None, "--header/--no-header", "Whether the first row names columns."),
+    "quotes": (bool | None, None, "--quotes/--no-quotes", "Whether quotes enclose cells."),
     "skip": (int, 0, "--skip", "Lines to skip at the start of a text file."),
     "encoding": (str, "utf-8", "--encoding", "Of a text file."),
     "first_index": (int | None, None, "--first-index", "Of svmlight features, 0 or 1."),

@@ -1,5 +1,6 @@
 """`lowdim reduce`."""
 
+import gc
 import importlib
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -90,24 +91,26 @@ def _reduce_here(job: _Job, report: Path | None, force: bool) -> _Outcome:
             result.projection.save(opened[save_map])
         if report is not None:
             result.report(source.name, table.ids).save(opened[report])
+            gc.collect()  # the plots hold a map of the output, which Windows could not rename
     return _Outcome(table, result, [files.wrote(), *notes], status)
 
 
 def _reduce_on_cluster(job: _Job, scheduler: str, force: bool) -> _Outcome:
     from lowdim.formats.errors import library
-    from lowdim.formats.reading import checked_options
+    from lowdim.formats.options import checked_options
 
     library("distributed", "dask")
     from lowdim.formats import cluster
 
     source, output, save_map, layout, wanted = job
     files = Files([source], [save_map], force, folder=output)
-    on_cluster = cluster.open_job(source, output, checked_options(**layout))
+    cluster.require_replaceable(source, output)
     with (
         files.writing() as opened,
         cluster.replacing_folder(output) as folder,
         cluster.connected(scheduler),
     ):
+        on_cluster = cluster.open_job(source, checked_options(**layout))
         result = lowdim.reduce(on_cluster.rows, **wanted)
         on_cluster.store(result.points, folder)
         if save_map is not None:

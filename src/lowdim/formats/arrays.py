@@ -1,8 +1,8 @@
-"""Plain arrays: NumPy's and SciPy's files, .fvecs, safetensors and Zarr. No pickle is loaded."""
+"""Plain arrays: NumPy's, SciPy's, the vector benchmarks' and safetensors. No pickle is loaded."""
 
 import dataclasses
 import zipfile
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from lowdim.errors import InputError
-from lowdim.formats.errors import library, require_backed
+from lowdim.formats.errors import library, reading
+from lowdim.formats.folders import files_in
 from lowdim.formats.options import Options
 from lowdim.formats.table import Table, listing
 from lowdim.rows import base, spool
@@ -19,21 +20,46 @@ from lowdim.rows.points import Array, check_dtype, check_shape
 from lowdim.rows.spool import DenseFile, SparseFile
 from lowdim.runtime.archives import require_room
 
+_BENCHMARK_TYPES = {
+    ".fvecs": "<f4",
+    ".ivecs": "<i4",
+    ".bvecs": "u1",
+    ".fbin": "<f4",
+    ".ibin": "<i4",
+    ".u8bin": "u1",
+    ".i8bin": "i1",
+}
 
-def choose(matrices: Collection[str], options: Options, default: str | None = None) -> str:
-    """Return the name of the data set to read, among those in a container."""
-    wanted = options.dataset and options.dataset.strip("/")
-    if not matrices:
-        raise InputError("it holds no matrix of numbers")
-    if wanted is None and (default in matrices or len(matrices) == 1):
-        return default if default is not None and default in matrices else next(iter(matrices))
-    if wanted is None or wanted not in matrices:
-        lack = "" if wanted is None else f"has no matrix {wanted!r}, but "
-        raise InputError(
-            f"it {lack}holds {len(matrices)} array{'s' * (len(matrices) > 1)} "
-            f"({listing(matrices, 20)}); choose one with --dataset"
+
+def choose(arrays: Mapping[str, tuple[Any, Any]], options: Options) -> tuple[str, tuple[str, ...]]:
+    """Given the arrays' shapes and types, return which to read and a note on the rest.
+
+    That is the user's, or X, or the only one beside plain vectors.
+    """
+    chosen = options.dataset and options.dataset.strip("/")
+    # Records and Python's objects may be whole rows, though they have one axis.
+    rivals = [
+        name for name, (shape, dtype) in arrays.items() if len(shape) > 1 or dtype.kind == "V"
+    ]
+    if not arrays:
+        raise InputError("it holds no arrays")
+    if chosen is None and ("X" in arrays or len(rivals or arrays) == 1):
+        chosen = "X" if "X" in arrays else next(iter(rivals or arrays))
+    if chosen not in arrays:
+        lack, names = (
+            "" if chosen is None else f"has no array {chosen!r}, but ",
+            rivals or list(arrays),
         )
-    return wanted
+        raise InputError(
+            f"it {lack}holds {len(names)} array{'s' * (len(names) > 1)} "
+            f"({listing(names, 20)}); choose one with --dataset"
+        )
+    others = sorted(
+        (name for name in arrays if name != chosen), key=lambda name: name not in rivals
+    )
+    return str(chosen), (
+        f"Took {chosen}; --dataset can choose {listing(others)}.",
+    ) if others else ()
 
 
 def turned(table: Table, options: Options) -> Table:
@@ -125,7 +151,7 @@ def read_npz(path: Path, options: Options) -> Table:
     packed = zipfile.ZipFile(spool.closing_later(path.open("rb")))
     names = [name[:-4] for name in packed.namelist() if name.endswith(".npy")]
     if not names:
-        raise InputError("it is a zip file with no arrays in it; save a spreadsheet as CSV")
+        raise InputError("it is a zip file with no arrays in it; unpack it first")
     members = {name: _Member(packed, name) for name in names}
     if {"format", "shape", "data"} <= set(names):
         layout, shape = (np.load(packed.open(f"{name}.npy")) for name in ("format", "shape"))
@@ -135,27 +161,82 @@ def read_npz(path: Path, options: Options) -> Table:
         require_room(packed)
         rows = as_rows(sparse.load_npz(path), "it", exact=False, or_vector=True)
         return Table.of(str(path), rows, is_vector=rows.is_vector)
-    matrices = [name for name in names if len(members[name].shape) == 2]
-    member = members[choose(names if options.dataset else matrices or names, options)]
+    chosen, notes = choose(
+        {name: (each.shape, each.dtype) for name, each in members.items()}, options
+    )
+    member = members[chosen]
     table = sliced(str(path), member.shape, member.dtype, member.__getitem__)
-    return turned(table, options) if member.is_fortran else table
+    return dataclasses.replace(turned(table, options) if member.is_fortran else table, notes=notes)
 
 
-def read_fvecs(path: Path, options: Options) -> Table:
-    """Each row is its length, as a 32-bit integer, and then that many float32."""
+def read_shards(path: Path, options: Options) -> Table:
+    """A folder of .npy files is their rows, in the order of the numbers in their names."""
+    every, shapes, dtypes = files_in(path), [], set()
+    files = [file for file in every if file.suffix.lower() == ".npy"]
+    for file in files:
+        with reading(str(file)), file.open("rb") as opened:
+            shape, _, dtype = _header(opened)
+            check_dtype(dtype, "it")
+            shapes.append((1, *shape) if len(shape) == 1 else shape)
+            if len(shapes[-1]) != 2 or shape[-1] != shapes[0][1]:
+                raise InputError(
+                    f"its shape is {shape}, but that of {files[0].name} is {shapes[0]}"
+                )
+            dtypes.add(dtype)
+    if len(dtypes) > 1 and any(dtype.kind != "f" for dtype in dtypes):
+        raise InputError(f"its files hold different types ({listing(sorted(map(str, dtypes)))})")
+    dtype, filled = (
+        np.result_type(*dtypes),
+        [file for file, shape in zip(files, shapes, strict=True) if shape[0]],
+    )
+
+    def stream() -> Iterator[Array]:
+        for file in filled:
+            yield from (
+                block.astype(dtype, copy=False) for block in read_npy(file, options).blocks()
+            )
+
+    others = tuple(file.name for file in every if file.suffix.lower() != ".npy")
+    note = f"Joined {listing((file.name for file in files), 4)}."
+    shape = sum(shape[0] for shape in shapes), shapes[0][1]
+    return Table(str(path), shape, dtype, stream, left_out=others, notes=(note,))
+
+
+def read_vecs(path: Path, options: Options) -> Table:
+    """Each row is its length, as a 32-bit integer, and then its values."""
     file, size = spool.closing_later(path.open("rb")), path.stat().st_size
-    d = int.from_bytes(file.read(4), "little", signed=True)
-    if d < 1 or size % (4 * d + 4):
+    d, dtype = (
+        int.from_bytes(file.read(4), "little", signed=True),
+        _BENCHMARK_TYPES[path.suffix.lower()],
+    )
+    row_bytes = 4 + d * np.dtype(dtype).itemsize
+    if d < 1 or size % row_bytes:
         raise InputError(f"it is cut short, or is not rows of the {d:,} values that it claims")
-    stored = DenseFile(file, 0, (size // (4 * d + 4), d + 1), "<f4")
+    stored = DenseFile(file, 0, (size // row_bytes, row_bytes), np.uint8)
 
     def read(rows: slice) -> Array:
         block = stored[rows]
-        for at in np.flatnonzero(block[:, 0].view("<i4") != d)[:1]:
-            raise InputError(f"row {rows.start + at} (counted from 0) is not {d:,} values long")
-        return block[:, 1:]
+        uneven = np.flatnonzero(block[:, :4].view("<i4") != d)
+        if uneven.size:
+            raise InputError(
+                f"row {rows.start + uneven[0]} (counted from 0) is not {d:,} values long"
+            )
+        return block[:, 4:].view(dtype)
 
-    return sliced(str(path), (stored.shape[0], d), "<f4", read)
+    return sliced(str(path), (stored.shape[0], d), dtype, read)
+
+
+def read_bin(path: Path, options: Options) -> Table:
+    """The rows and the columns, as two 32-bit integers, and then the values."""
+    file, dtype = (
+        spool.closing_later(path.open("rb")),
+        np.dtype(_BENCHMARK_TYPES[path.suffix.lower()]),
+    )
+    n, d = (int.from_bytes(file.read(4), "little") for _ in range(2))
+    if path.stat().st_size > 8 + n * d * dtype.itemsize:
+        raise InputError(f"it is longer than the {n:,} x {d:,} values of {dtype} that it claims")
+    check_shape((n, d), "it")
+    return Table.of(str(path), spool.held_if_small(DenseFile(file, 8, (n, d), dtype)))
 
 
 def read_safetensors(path: Path, options: Options) -> Table:
@@ -170,8 +251,10 @@ def read_safetensors(path: Path, options: Options) -> Table:
 
     file = opened()
     shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
-    chosen = choose([name for name, shape in shapes.items() if len(shape) == 2], options)
-    if (kind := file.get_slice(chosen).get_dtype()).startswith(("F8", "F6", "F4")):
+    chosen, notes = choose(
+        {name: (shape, np.dtype(float)) for name, shape in shapes.items()}, options
+    )
+    if (kind := file.get_slice(chosen).get_dtype()).startswith(("F8_", "F6_", "F4")):
         raise InputError(f"it holds {kind} values; save them as 16 bits or more")
 
     def read(rows: slice) -> Any:
@@ -179,25 +262,5 @@ def read_safetensors(path: Path, options: Options) -> Table:
         return block.astype(np.float32) if kind == "BF16" else block
 
     check_shape(shapes[chosen], "it")
-    return sliced(str(path), shapes[chosen], read(slice(0, 1)).dtype, read)
-
-
-def open_zarr(path: Path, options: Options) -> Any:
-    zarr = library("zarr", "dask")
-    array = zarr.open(path, mode="r")
-    if isinstance(array, zarr.Group):
-        found = dict(array.members(max_depth=None))
-        matrices = [name for name, each in found.items() if getattr(each, "ndim", 0) == 2]
-        array = found[choose(sorted(matrices), options, default="X")]
-    check_dtype(array.dtype, "it")  # before any chunk is decoded: an object array may be pickled
-    codecs = [*getattr(array.metadata, "codecs", ()), *array.filters, *array.compressors]
-    if any("pickle" in type(codec).__name__.lower() for codec in codecs):
-        raise InputError("its chunks are pickled, and a pickle is never loaded")
-    return array
-
-
-def read_zarr(path: Path, options: Options) -> Table:
-    array = open_zarr(path, options)
-    if array.nbytes > 1 << 30:
-        require_backed(array.nbytes, array.nbytes_stored())
-    return sliced(str(path), array.shape, array.dtype, array.__getitem__)
+    table = sliced(str(path), shapes[chosen], read(slice(0, 1)).dtype, read)
+    return dataclasses.replace(table, notes=notes)

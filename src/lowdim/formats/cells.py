@@ -1,27 +1,31 @@
-"""A table's text as records, and what kind of thing each cell holds."""
+"""A table's text as records, and what each cell holds."""
 
 import importlib.util
 import io
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from lowdim.errors import InputError
 from lowdim.rows.points import Array
 
-TRUTHS = ("true", "false")
-TEXT, ABSENT, WHOLE, FRACTION, TRUTH = range(5)  # from WHOLE on, a value
-_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", ".", "?", "#div/0!", "#value!"}
-# Also numbers with units or grouped digits, so that they are refused and not taken for text.
-_NUMBER = re.compile(
-    r"[-+\u2212(']?[$€£]? ?[-+]?"
-    r"(?:(?:\d{1,3}(?:[,.' \xa0\u202f]\d{3})+|\d+)(?:[.,]\d*)?|[.,]\d+|inf|infinity)"
-    r"(?:e[-+]?\d+)?\s?[%$€£)-]?",
-    re.IGNORECASE,
-)
-_INTEGER = re.compile(r"-?\d{1,18}")
+TEXT, CODE, ABSENT, WHOLE, FRACTION, TRUTH, VECTOR = range(7)  # from WHOLE on, a value
+PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+_PATTERNS = {
+    # Also numbers with units, brackets or grouped digits, so that they are not taken for text.
+    FRACTION: r"(?i)^[-+\x{2212}('\[]?[$€£]? ?[-+]?"
+    r"((\d{1,3}([,.' \xa0\x{202f}]\d{3})+|\d+)([.,]\d*)?|[.,]\d+|inf|infinity)"
+    r"(e[-+]?\d+)?\s?[%$€£)\]-]?$",
+    WHOLE: r"^-?\d+$",
+    CODE: r"^0\d+$",  # 007
+    ABSENT: r"(?i)^(|na|#?n/a|nan|null|none|-|\.|\?|#div/0!|#value!)$",
+    TRUTH: r"(?i)^(true|false)$",
+    VECTOR: rf"^(\w+\()?([\[{{]+\s*(np\.\w+\()?{PLAIN}\)?[,\s]+(np|[-+.\d])|\({PLAIN}, )"
+    rf"|^({PLAIN}[,; ]+){{7}}{PLAIN}",
+}
 
 
 def _own_csv_parser() -> Any:
@@ -50,45 +54,75 @@ def single_spaced(text: str, delimiter: str) -> str:
     return "\n".join(" ".join(line.split()) for line in text.split("\n"))
 
 
-def split(text: str, delimiter: str, **dialect: bool) -> Any:
-    """Return a csv reader of the text."""
-    return _PARSER.reader(io.StringIO(text), delimiter=delimiter, **dialect)
+def is_padded(text: str, delimiter: str) -> bool:
+    """Whether a space stands before a cell's opening quote."""
+    return delimiter != " " and f'{delimiter} "' in text
 
 
-def records(text: str, delimiter: str, first_line: int, strict: bool = False) -> Iterator[Record]:
-    """Yield the records that are not blank, with their cells stripped."""
-    text, line = single_spaced(text, delimiter), first_line
-    reader = split(text, delimiter, skipinitialspace=delimiter != " ", strict=strict)
+def records(
+    text: str, delimiter: str, first_line: int, quoted: bool, strict: bool = False
+) -> Iterator[Record]:
+    """Yield the records that are not blank."""
+    lines, line = io.StringIO(single_spaced(text, delimiter)), first_line
+    dialect = {"skipinitialspace": is_padded(text, delimiter), "quotechar": '"' if quoted else None}
+    reader = _PARSER.reader(lines, delimiter=delimiter, strict=strict, **dialect)
     try:
         for cells in reader:
-            if any(stripped := [cell.strip() for cell in cells]):
-                yield Record(line, stripped)
+            if any(map(str.strip, cells)):
+                yield Record(line, cells)
             line = first_line + reader.line_num
     except _PARSER.Error as error:
-        raise InputError(f"line {line:,} has a quote that is not closed properly") from error
+        raise InputError(
+            f"line {line:,} has a quote that is not closed properly; if quotes are plain text "
+            "here, pass --no-quotes"
+        ) from error
 
 
-def classify(cell: str) -> int:
-    if _NUMBER.fullmatch(cell):
-        if not _INTEGER.fullmatch(cell):
-            return FRACTION
-        return TEXT if cell[0] == "0" and len(cell) > 1 else WHOLE  # 007 is a code
-    lowered = cell.lower()
-    return ABSENT if lowered in _MISSING else TRUTH if lowered in TRUTHS else TEXT
+def flat(rows: Sequence[Record], width: int) -> Any:
+    """Return `width` cells of each record, row after row, as one Arrow array."""
+    cells: list[str] = []
+    for row in rows:
+        cells += row.cells if len(row.cells) == width else (row.cells + [""] * width)[:width]
+    return pa.array(cells, pa.string())
 
 
-def classes_of(rows: Sequence[Record], width: int) -> Array:
-    padded = ((row.cells + [""] * width)[:width] for row in rows)
-    return np.array([list(map(classify, cells)) for cells in padded], np.int8).reshape(-1, width)
+def matching(cells: Any, pattern: str) -> Array:
+    return np.asarray(pc.match_substring_regex(cells, pattern))
 
 
-def numeric_columns(classes: Array) -> Array:
-    """Which columns are of numbers, allowing for bad cells among them."""
-    texts, fractions = (classes == TEXT).sum(axis=0), (classes == FRACTION).sum(axis=0)
-    return np.asarray(((classes >= WHOLE).sum(axis=0) >= texts) | (4 * fractions >= texts))
+def classes_of(cells: Any) -> Array:
+    starts = pc.utf8_trim_whitespace(pc.utf8_slice_codeunits(cells, 0, 400))
+    classes = np.full(len(cells), TEXT, np.int8)
+    for kind, pattern in _PATTERNS.items():
+        classes[matching(starts, pattern)] = kind
+    return classes
 
 
-def integers(rows: Sequence[Record], at: int) -> list[int]:
-    """Return a column's values if all are whole numbers, and otherwise none."""
-    cells = [row.cell(at) for row in rows]
-    return list(map(int, cells)) if all(map(_INTEGER.fullmatch, cells)) else []
+def plain_values(cells: Any, decimal: str) -> Array | None:
+    """Return the cells' values if all are finite numbers, which is the quick case."""
+    if decimal == ",":  # a point is then no number
+        cells = pc.replace_substring(pc.replace_substring(cells, ".", "x"), ",", ".")
+    try:
+        values = np.asarray(cells.cast(pa.float64()))
+    except pa.ArrowInvalid:
+        return None
+    return values if np.isfinite(values).all() else None
+
+
+def values_of(cells: Any, classes: Array, decimal: str) -> Array:
+    """Return the cells' values, with NaN where they are neither plain numbers nor truths."""
+    values, candidates = (
+        np.full(len(cells), np.nan),
+        np.flatnonzero(np.isin(classes, (CODE, WHOLE, FRACTION, TRUTH))),
+    )
+    text = pc.utf8_lower(pc.utf8_trim_whitespace(cells.take(candidates)))
+    for old, new in {
+        ".": "x" if decimal == "," else ".",
+        decimal: ".",
+        "true": "1",
+        "false": "0",
+    }.items():
+        text = pc.replace_substring(text, old, new)
+    is_plain = matching(text, f"^{PLAIN}$")
+    values[candidates[is_plain]] = text.filter(is_plain).cast(pa.float64())
+    return np.where(np.isfinite(values), values, np.nan)

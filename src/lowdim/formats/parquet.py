@@ -1,7 +1,7 @@
-"""Parquet, a file or a folder of them: a column for each feature, or one column of lists."""
+"""Parquet and Arrow's own files, alone or as a folder."""
 
-import dataclasses
-import re
+import functools
+import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,168 +10,167 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 
-from lowdim.errors import InputError
-from lowdim.formats import arrow
+from lowdim.formats import columnar
+from lowdim.formats.columnar import Decoder, Part
 from lowdim.formats.errors import require_backed
-from lowdim.formats.options import (
-    Kind,
-    Options,
-    Roles,
-    assign_roles,
-    describe,
-    kind_of_integers,
-    label_names,
-)
-from lowdim.formats.table import Labels, Table, listing
-from lowdim.rows import base, exactness
-from lowdim.rows.arrow_tables import first_null, is_list_of_numbers, is_number
-from lowdim.rows.points import FLOAT64, Array, Place
+from lowdim.formats.folders import files_in
+from lowdim.formats.options import Options
+from lowdim.formats.table import Table
 from lowdim.runtime.threads import default_threads
 
-SUFFIXES = (".parquet", ".pq", ".parq")
+_INDEX = "__index_level_0__"  # pandas's name for an index that has none
 
 
-def files_in(path: Path) -> list[Path]:
-    """The parts of a folder, with part.2 before part.10."""
-    if not path.is_dir():
-        return [path]
-    parts = [
-        file
-        for file in path.rglob("*")
-        if file.suffix in SUFFIXES
-        and file.is_file()
-        and not any(name[0] in "._" for name in file.relative_to(path).parts)
-    ]
-    if not parts:
-        raise InputError("it is a folder with no Parquet files, and is no Zarr store")
-    return sorted(parts, key=lambda file: re.sub(r"\d+", lambda run: run[0].zfill(20), str(file)))
-
-
-def open_file(path: Path) -> Any:
+def _open(path: Path) -> Any:
     """Opened so that a huge row group is not read whole."""
     return pyarrow.parquet.ParquetFile(path, buffer_size=1 << 14, pre_buffer=False)
 
 
-def _batches(path: Path, height: int, groups: list[int] | None, columns: list[str]) -> Any:
-    return open_file(path).iter_batches(height, groups, columns, use_threads=default_threads() > 1)
+def _row_group(path: Path, group: int, names: list[str], height: int) -> Iterator[Any]:
+    file = _open(path)
+    stored = set(file.schema_arrow.names)
+    wanted = dict.fromkeys(name if name in stored else name.partition(".")[0] for name in names)
+    columns = [name for name in wanted if name in stored]
+    return file.iter_batches(height, [group], columns, use_threads=default_threads() > 1)  # type: ignore[no-any-return]
 
 
-def _roles(file: Any, options: Options) -> Roles:
-    schema = file.schema_arrow
-    names, types = schema.names, schema.types
-    index = [
-        name for name in (schema.pandas_metadata or {}).get("index_columns", ()) if name in names
-    ]
-    lists = [at for at, kind in enumerate(types) if is_list_of_numbers(kind)]
-    is_feature = is_list_of_numbers if lists else is_number
-    kinds = np.array([Kind.NUMBER if is_feature(kind) else Kind.LABEL for kind in types])
-    whole = [] if lists else [at for at, kind in enumerate(types) if pa.types.is_integer(kind)]
-    if whole and file.metadata.num_rows:
-        first = next(file.iter_batches(50, columns=[names[at] for at in whole]))
-        for at, values in zip(whole, first.columns, strict=True):
-            if not values.null_count:
-                kinds[at] = kind_of_integers(names[at], at, len(names), values.to_pylist())
-    kinds[[names.index(name) for name in index]] = Kind.LABEL
-    roles = assign_roles(names, kinds, options)
-    if len(roles.features) > 1 and set(lists) & set(roles.features):
-        chosen = listing(names[at] for at in roles.features)
-        raise InputError(
-            f"a column of lists must be the only feature; choose among {chosen} with --features"
-        )
-    for at in roles.features:
-        if not (is_number(types[at]) or at in lists):
-            raise InputError(f"column {names[at]!r} holds {types[at]}, not numbers")
-    return roles
+def _ipc_batches(source: Any) -> Iterator[Any]:
+    with source:
+        is_file = source.read(6) == b"ARROW1"
+        source.seek(0)
+        reader = pa.ipc.open_file(source) if is_file else pa.ipc.open_stream(source)
+        yield from map(reader.get_batch, range(reader.num_record_batches)) if is_file else reader
 
 
-def _require_exact_integers(batch: Any, first: int) -> None:
-    for at, kind in enumerate(batch.schema.types):
-        if kind in (pa.int64(), pa.uint64()):
-            integers = arrow.as_vector(batch.column(at), arrow.dtype_of(kind))
-            exactness.require_exact(integers[:, None], Place("it", first, at))
-
-
-@dataclasses.dataclass(frozen=True)
-class Decoder:
-    """Turns batches of a file's feature columns into rows."""
-
-    features: list[str]
-    labels: list[str]
-    is_list: bool
-    width: int
-    dtype: np.dtype[Any]
-
-    def rows(self, batch: Any, first: int) -> Array:
-        for name, values in zip(batch.schema.names, batch.columns, strict=True):
-            if values.null_count:
-                raise InputError(
-                    f"column {name!r} is empty at row {first + first_null(values)} (counted from 0)"
-                )
-        if not self.is_list:
-            features = batch.select(self.features)
-            if self.dtype == FLOAT64:
-                _require_exact_integers(features, first)
-            return arrow.as_rows(features, self.dtype)
-        lists = batch.column(0)
-        if pa.types.is_fixed_size_list(lists.type):
-            ends = np.arange(lists.offset, lists.offset + len(lists) + 1) * lists.type.list_size
-        else:
-            ends = arrow.as_vector(lists.offsets, arrow.dtype_of(lists.offsets.type))
-        for at in np.flatnonzero(np.diff(ends) != self.width)[:1]:
-            raise InputError(
-                f"row {first + at} (counted from 0) has {ends[at + 1] - ends[at]:,} values, "
-                f"but the first has {self.width:,}"
+def _with_implied(
+    read: Any, implied: dict[str, Any], top: int, names: list[str], height: int
+) -> Iterator[Any]:
+    """Add the columns that are not stored: a range of row numbers, or a value from the path."""
+    for batch in read(names, height):
+        rows = slice(top, top + batch.num_rows)
+        columns = dict(zip(batch.schema.names, batch.columns, strict=True))
+        for name, value in implied.items():
+            some = value[rows] if isinstance(value, range) else None
+            columns[name] = (
+                pa.repeat(value, batch.num_rows)
+                if some is None
+                else np.arange(some.start, some.stop, some.step)
             )
-        values = lists.values[int(ends[0]) : int(ends[-1])]
-        if values.null_count:
-            row, column = divmod(first_null(values), self.width)
-            raise InputError(f"row {first + row} is empty at position {column} (counted from 0)")
-        return arrow.as_vector(values, self.dtype).reshape(len(lists), self.width)
-
-    def blocks(self, files: list[Path], groups: list[int] | None = None) -> Iterator[Array]:
-        height, done = base.height(4 * self.width * self.dtype.itemsize), 0
-        for path in files:
-            for batch in _batches(path, height, groups, self.features):
-                yield self.rows(batch, done)
-                done += batch.num_rows
-
-    def label_batches(
-        self, files: list[Path], groups: list[int] | None = None
-    ) -> Iterator[list[Any]]:
-        for path in files:
-            for batch in _batches(path, 8192, groups, self.labels):
-                yield [batch.column(name) for name in self.labels]
+        yield pa.table(columns)
+        top = rows.stop
 
 
-def open_table(path: Path, options: Options) -> tuple[Table, Decoder, list[Path]]:
-    sizes = {part: open_file(part).metadata.num_rows for part in files_in(path)}
-    files, n = [part for part, size in sizes.items() if size], sum(sizes.values())
-    if not files:
-        raise InputError("it has no rows")
-    first = open_file(files[0])
-    for part in files[1:]:
-        if not open_file(part).schema_arrow.equals(first.schema_arrow):
-            raise InputError(f"{part.name} has other columns than {files[0].name}")
-    roles, names, types = _roles(first, options), first.schema_arrow.names, first.schema_arrow.types
-    features, kinds = ([each[at] for at in roles.features] for each in (names, types))
-    is_list, width, fields = is_list_of_numbers(kinds[0]), len(features), describe(names, roles)
-    if is_list:
-        lists = next(first.iter_batches(1, columns=features)).column(0)
-        if lists.null_count:
-            raise InputError(f"column {features[0]!r} is empty at row 0 (counted from 0)")
-        width, kinds = len(lists[0]), [kinds[0].value_type]
-        fields |= {"headings": None, "list_name": features[0]}
-    dtype = np.result_type(*map(arrow.dtype_of, set(kinds)))
-    require_backed(n * width, sum(part.stat().st_size for part in files))
-    decoder = Decoder(features, [names[at] for at in roles.labels], is_list, width, dtype)
-    if roles.labels:
-        fields["carried"] = Labels(label_names(names, roles), lambda: decoder.label_batches(files))
-    return (
-        Table(str(path), (n, width), dtype, lambda: decoder.blocks(files), **fields),
-        decoder,
-        files,
+def _index_columns(schema: Any) -> list[Any]:
+    return list((schema.pandas_metadata or {}).get("index_columns", ()))
+
+
+def _implied_indexes(schemas: list[Any], sizes: list[int]) -> list[dict[str, range]]:
+    """Return each file's RangeIndex, unless all only count their own rows."""
+    found = [
+        {
+            each["name"] or _INDEX: range(each["start"], each["stop"], each["step"])
+            for each in _index_columns(schema)
+            if isinstance(each, dict)
+        }
+        for schema in schemas
+    ]
+    # Arrow keeps the description of an index when rows are filtered or split, and it is then wrong.
+    found = [
+        {name: ids for name, ids in own.items() if len(ids) == size}
+        for own, size in zip(found, sizes, strict=True)
+    ]
+    is_stored = any(_INDEX in schema.names for schema in schemas)
+    says_more = is_stored or any(
+        own not in ({}, {_INDEX: range(size)}) for own, size in zip(found, sizes, strict=True)
     )
+    return found if says_more else [{} for _ in found]
 
 
-def read(path: Path, options: Options) -> Table:
-    return open_table(path, options)[0]
+def _partitions(folder: Path, files: list[Path]) -> list[dict[str, Any]]:
+    """Return the values that folders such as site=north give each file."""
+    if not any("=" in str(file.parent.relative_to(folder)) for file in files if file != folder):
+        return [{} for _ in files]
+    import pyarrow.dataset as ds
+
+    paths = [file.as_posix() for file in files]
+    found = ds.dataset(paths, partitioning="hive", partition_base_dir=folder.as_posix())
+    keys = {
+        each.path: ds.get_partition_keys(each.partition_expression)
+        for each in found.get_fragments()
+    }
+    return [
+        {
+            field.name: pa.scalar(keys[path].get(field.name), field.type)
+            for field in found.partitioning.schema
+        }
+        for path in paths
+    ]
+
+
+def _table(
+    path: Path, files: list[Path], stored: list[list[Part]], options: Options
+) -> tuple[Table, Decoder, list[Part]]:
+    schemas = [own[0].schemas[0] if own else pa.schema([]) for own in stored]
+    indexes = _implied_indexes(schemas, [sum(part.rows for part in own) for own in stored])
+    carried = [
+        name for schema in schemas for name in _index_columns(schema) if isinstance(name, str)
+    ]
+    parts = []
+    for own, schema, index, partition in zip(
+        stored, schemas, indexes, _partitions(path, files), strict=True
+    ):
+        implied = {
+            name: value for name, value in (index | partition).items() if name not in schema.names
+        }
+        fields = [(name, getattr(value, "type", pa.int64())) for name, value in implied.items()]
+        carried, whole, top = [*carried, *implied], [pa.schema([*schema, *fields])], 0
+        for part in own:
+            read = functools.partial(_with_implied, part.batches, implied, top)
+            parts.append(
+                Part(part.rows, whole if not top else [], read if implied else part.batches)
+            )
+            top += part.rows
+    table, decoder = columnar.table_of(str(path), parts, options, carried)
+    if not table.is_sparse:
+        require_backed(table.shape[0] * table.width, sum(file.stat().st_size for file in files))
+    return table, decoder, [part for part in parts if part.rows]
+
+
+def open_parquet(path: Path, options: Options) -> tuple[Table, Decoder, list[Part]]:
+    """Return the table, and how a cluster can read it a row group at a time."""
+    files, stored = files_in(path), []
+    for each in files:
+        file = _open(each)
+        sizes, schemas = (
+            [file.metadata.row_group(at).num_rows for at in range(file.num_row_groups)],
+            [file.schema_arrow],
+        )
+        stored.append(
+            [
+                Part(size, schemas, functools.partial(_row_group, each, at))
+                for at, size in enumerate(sizes)
+            ]
+        )
+    return _table(path, files, stored, options)
+
+
+def read_parquet(path: Path, options: Options) -> Table:
+    return open_parquet(path, options)[0]
+
+
+def read_arrow(path: Path, options: Options) -> Table:
+    files = [file for file in files_in(path) if file == path or file.suffix != ".json"]
+    if (path / "state.json").is_file():  # Hugging Face keeps its caches in the same folder
+        files = [
+            path / each["filename"]
+            for each in json.loads((path / "state.json").read_bytes())["_data_files"]
+        ]
+    stored = []
+    for file in files:
+        sizes = [(batch.num_rows, batch.schema) for batch in _ipc_batches(pa.memory_map(str(file)))]
+
+        def read(*_: Any, file: Path = file) -> Iterator[Any]:
+            return _ipc_batches(pa.OSFile(str(file)))  # not mapped, so that its pages are let go
+
+        stored.append([Part(sum(size for size, _ in sizes), [sizes[0][1]], read)] if sizes else [])
+    return _table(path, files, stored, options)[0]

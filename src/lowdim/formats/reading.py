@@ -1,64 +1,188 @@
-"""Telling a file's format by its first bytes, and what all formats share."""
+"""Telling a file's format, by its name's ending or else by its first bytes."""
 
-import codecs
 import contextlib
 import dataclasses
-import gzip
-import io
+import importlib
+import re
+import shutil
 import sys
-from collections.abc import Iterator
+import tempfile
+import zipfile
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import IO, Any
 
 from lowdim.errors import InputError
-from lowdim.formats import arrays, sparse_text
+from lowdim.formats import arrays, roles, sparse_text, words
 from lowdim.formats.errors import reading
-from lowdim.formats.options import (
-    Options,
-    Selection,
-    assign_roles,
-    describe,
-    label_names,
-)
-from lowdim.formats.table import Labels, Table
-from lowdim.formats.text import Piece, read_line, read_piece
+from lowdim.formats.folders import files_in, is_zarr
+from lowdim.formats.options import Options, Selection, checked_options
+from lowdim.formats.table import Labels, Table, listing
+from lowdim.formats.text import Text
 from lowdim.runtime import scalars
 from lowdim.runtime.files import PathLike
-from lowdim.runtime.memory import require_memory
+from lowdim.runtime.threads import thread_limit
 
 STANDARD_INPUT = Path("-")
-_HEAD_SIZE, _HEAD_LINES = 1 << 16, 6  # the text that a layout is worked out from
-_DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+
+# Each reader, as module.function; the endings that mean it; and what such a file starts with.
+_BINARY = {
+    "arrays.read_npy": (".npy", rb"\x93NUMPY"),
+    "arrays.read_npz": (".npz", rb"PK(\x03\x04|\x05\x06)"),
+    "arrays.read_vecs": (".fvecs .ivecs .bvecs", None),
+    "arrays.read_bin": (".fbin .ibin .u8bin .i8bin", None),
+    "arrays.read_safetensors": (".safetensors", rb'.{4}\0{4}\{"'),
+    "parquet.read_parquet": (".parquet .parq .pq", rb"PAR1"),
+    "parquet.read_arrow": (".arrow .arrows .feather .ipc", rb"ARROW1|\xff{4}"),
+    "containers.read_hdf5": (".h5 .hdf5 .h5ad", rb"(|.{512}|.{1024}|.{2048})\x89HDF"),
+    "containers.read_zarr": (".zarr", None),
+}
+_TEXT = {
+    "delimited.read": ".csv .tsv .tab",
+    "json_text.read": ".json .jsonl .ndjson",
+    "words.read": ".vec .emb",
+    "sparse_text.read_matrix_market": ".mtx",
+    "sparse_text.read_svmlight": ".svm .svmlight .libsvm",
+}
+_SAVE, _UNPACK = "load it and save the points as .npy, CSV or Parquet", "unpack it, or use gzip"
+_REFUSED = {
+    "a PyTorch file, which is a pickle": (
+        ".pt .pth .ckpt",
+        rb"PK.{28}[^/]*/data\.pkl",
+        "save it as .safetensors",
+    ),
+    "a pickle, and a pickle is never loaded": (".pkl .pickle .joblib", rb"\x80[\x02-\x05]", _SAVE),
+    "a spreadsheet": (
+        ".xlsx .xls .ods",
+        rb"PK.{28}(\[Content_Types\]|xl/|docProps/)",
+        "save it as CSV",
+    ),
+    "a file of R's": (".rds .rdata .rda", None, _SAVE),
+    "a MATLAB file from before version 7.3": ("", rb"MATLAB 5", "save it with -v7.3"),
+    "binary word2vec": ("", rb"\d+ \d+\n[^\n]*[\x00-\x08]", "save it as text, with binary=False"),
+    "compressed with bzip2, xz or Zstandard": (
+        ".bz2 .xz .zst",
+        rb"BZh\d1AY|\xfd7zXZ|\(\xb5/\xfd",
+        _UNPACK,
+    ),
+}
+_TABLE_FORMATS = {
+    "_delta_log": "Delta",
+    "metadata/*.metadata.json": "Iceberg",
+    ".hoodie": "Hudi",
+    "_versions": "Lance",
+}
 
 
-def _selected(table: Table, options: Options) -> Table:
-    """Apply the choice of columns to a format whose columns are all numbers."""
-    if not options.selects:
-        return table
-    (n, d), names = table.shape, table.headings
-    require_memory(64 * d, f"choosing among {d:,} columns", "choose them before saving")
-    roles = assign_roles(names, np.zeros(d, np.int8), options)
+def _ending(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
-    def batches() -> Iterator[list[Any]]:
-        from lowdim.formats.arrow import from_vector
 
-        for block in table.blocks():
-            chosen = block[:, roles.labels]
-            yield list(
-                map(from_vector, (chosen if isinstance(chosen, np.ndarray) else chosen.toarray()).T)
+def _call(reader: str, source: Any, options: Options) -> Table:
+    module, function = reader.split(".")  # imported now, as most need a library of their own
+    table: Table = getattr(importlib.import_module(f"lowdim.formats.{module}"), function)(
+        source, options
+    )
+    return roles.selected(table, options) if module in ("arrays", "sparse_text") else table
+
+
+def _binary_reader(path: Path, start: bytes) -> str | None:
+    """Return the reader of a binary file, or None for text. What we do not read is refused."""
+    ending = path.suffix.lower()
+    for reader, (endings, mark) in _BINARY.items():
+        if ending in endings.split():
+            if (
+                mark
+                and "hdf5" not in reader
+                and "safetensors" not in reader
+                and not re.match(mark, start, re.DOTALL)
+            ):
+                raise InputError(f"it is not a {ending} file" if start else "it is empty")
+            return reader
+    is_named = any(_ending(path) in endings.split() for endings in _TEXT.values())
+    for kind, (endings, mark, way_out) in _REFUSED.items():
+        if ending in endings.split() or (mark and re.match(mark, start, re.DOTALL)):
+            raise InputError(f"it is {kind}; {way_out}")
+    if start.startswith(b"PK") and zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if {"zarr.json", ".zgroup", ".zarray"} & set(archive.namelist()):
+                return "containers.read_zarr"
+    found = next(
+        (
+            reader
+            for reader, (_, mark) in _BINARY.items()
+            if mark and re.match(mark, start, re.DOTALL)
+        ),
+        None,
+    )
+    if found and is_named:
+        likely = _BINARY[found][0].split()[0]
+        raise InputError(f"its name says {_ending(path)}, but it is a {likely} file; rename it")
+    return found
+
+
+def _read_text(name: str, file: IO[bytes], ending: str, options: Options) -> Table:
+    text = Text(name, file, options)
+    reader = next((each for each, endings in _TEXT.items() if ending in endings.split()), None)
+    if reader is None:
+        with text.opened() as opened:
+            is_json = re.match(r'\s*(\{\s*"|\[\s*[-\d\[{])', opened.read(4096))
+        head = "" if is_json else text.head()
+        tests = {
+            "json_text.read": lambda _: is_json,
+            "sparse_text.read_matrix_market": sparse_text.is_matrix_market,
+            "sparse_text.read_svmlight": sparse_text.is_svmlight,
+            "words.read": words.are_word_vectors,
+        }
+        reader = next((each for each, test in tests.items() if test(head)), "delimited.read")
+    if reader == "words.read" and (
+        options.selects or options.delimiter or options.header is not None
+    ):
+        reader = "delimited.read"  # these options speak of its columns
+    return _call(reader, text, options)
+
+
+def refuse_table_formats(path: Path) -> None:
+    for pattern, kind in _TABLE_FORMATS.items():
+        if any(path.glob(pattern)):
+            raise InputError(
+                f"it is a {kind} table, whose files also hold old rows; export it to Parquet"
             )
 
-    carried = table.carried
-    if roles.labels:
-        carried = Labels(label_names(names, roles), batches)
-    if roles.labels and table.carried:
-        carried = Labels.of(dataclasses.replace(table, carried=carried).labels | table.labels)
-    shape, fields = (n, len(roles.features)), describe(names, roles)
-    return table.changed(
-        lambda rows: rows[:, roles.features], shape=shape, carried=carried, **fields
-    )
+
+def _read_folder(path: Path, options: Options) -> Table:
+    refuse_table_formats(path)
+    if is_zarr(path):
+        return _call("containers.read_zarr", path, options)
+    if (path / "dataset_dict.json").is_file():
+        splits = [each.parent.name for each in sorted(path.glob("*/state.json"))]
+        if options.dataset not in splits:
+            raise InputError(f"it holds the splits {listing(splits)}; choose one with --dataset")
+        path = path / str(options.dataset)
+    files = files_in(path)
+    if any(file.name.removesuffix(".gz").endswith("matrix.mtx") for file in files):
+        return _call("sparse_text.read_10x", path, options)
+    endings = {file.suffix.lower() for file in files}
+    if not files:
+        raise InputError("it is a folder with no files")
+    if ".npy" in endings:
+        return _call("arrays.read_shards", path, options)
+    is_arrow = endings & set(_BINARY["parquet.read_arrow"][0].split())
+    return _call("parquet.read_arrow" if is_arrow else "parquet.read_parquet", path, options)
+
+
+def _read(name: str, path: Path, options: Options) -> Table:
+    if path != STANDARD_INPUT and path.is_dir():
+        return _read_folder(path, options)
+    with contextlib.ExitStack() as stack:
+        file: IO[bytes] = (
+            sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(path.open("rb"))
+        )
+        if path == STANDARD_INPUT or not file.seekable():  # text may have to be read twice
+            source, file = file, stack.enter_context(tempfile.TemporaryFile(dir=options.scratch))
+            shutil.copyfileobj(source, file)
+        elif reader := _binary_reader(path, file.read(4096)):
+            return _call(reader, path, options)
+        return _read_text(name, file, _ending(path), options)
 
 
 def _transposed(table: Table, options: Options) -> Table:
@@ -72,87 +196,12 @@ def _transposed(table: Table, options: Options) -> Table:
     )
 
 
-def _read_text(name: str, file: Any, options: Options) -> Table:
-    if file.peek(2)[:2] == b"\x1f\x8b":
-        file = gzip.GzipFile(fileobj=file)
-    utf8 = codecs.lookup(options.encoding).name == "utf-8"
-    text = io.TextIOWrapper(file, "utf-8-sig" if utf8 else options.encoding)
-    try:
-        for _ in range(options.skip):
-            if not read_line(text):
-                break
-        head = Piece(options.skip + 1, read_piece(text, _HEAD_SIZE, _HEAD_LINES))
-        if "\0" in head.text:
-            raise UnicodeDecodeError(options.encoding, b"\0", 0, 1, "a null character")
-        if sparse_text.is_matrix_market(head.text):
-            return _selected(sparse_text.read_matrix_market(name, head, text, options), options)
-        if sparse_text.is_svmlight(head.text):
-            return _selected(sparse_text.read_svmlight(name, head, text, options), options)
-        from lowdim.formats import delimited
-
-        return delimited.read(name, head, text, options)
-    finally:
-        text.detach()
-
-
-def is_zarr(path: Path) -> bool:
-    return any((path / name).is_file() for name in ("zarr.json", ".zarray", ".zgroup"))
-
-
-def _read_binary(path: Path, start: bytes, options: Options) -> Table | None:
-    suffix = path.suffix.lower()
-    if start.startswith(b"PAR1") or (path.is_dir() and not is_zarr(path)):
-        from lowdim.formats import parquet
-
-        return parquet.read(path, options)
-    if start.startswith(b"\x89HDF") or suffix in (".h5", ".hdf5", ".h5ad"):
-        from lowdim.formats import hdf5
-
-        return _selected(hdf5.read(path, options), options)
-    reader = {".fvecs": arrays.read_fvecs, ".safetensors": arrays.read_safetensors}.get(suffix)
-    if path.is_dir():
-        reader = arrays.read_zarr
-    elif start.startswith(np.lib.format.MAGIC_PREFIX):
-        reader = arrays.read_npy
-    elif start.startswith((b"PK\3\4", b"PK\5\6")) and not reader:
-        reader = arrays.read_npz
-    elif not reader and start[:1] == b"\x80":
-        raise InputError("it is a pickle, and a pickle is never loaded")
-    elif suffix in (".npy", ".npz", ".parquet"):
-        raise InputError(f"it is not a {suffix} file" if start else "it is empty")
-    return None if reader is None else _selected(reader(path, options), options)
-
-
 def open_table(path: Path, options: Options) -> Table:
     name = "standard input" if path == STANDARD_INPUT else str(path)
-    with reading(name), contextlib.ExitStack() as stack:
-        if path == STANDARD_INPUT:
-            table = _read_text(name, sys.stdin.buffer, options)
-        elif path.is_dir():
-            table = _read_binary(path, b"", options)  # type: ignore[assignment]
-        else:
-            file = stack.enter_context(path.open("rb"))
-            binary = _read_binary(path, file.peek(8), options) if file.seekable() else None
-            table = binary or _read_text(name, file, options)
+    with reading(name):
+        table = _read(name, path, options)
         table.scratch = options.scratch
-        return _transposed(table, options) if options.transpose else table
-
-
-def checked_options(**given: Any) -> Options:
-    options = Options(**given)
-    delimiter = _DELIMITER_NAMES.get(options.delimiter or "", options.delimiter)
-    if delimiter is not None and (len(delimiter.encode()) != 1 or delimiter in '"\r\n'):
-        raise InputError(f"delimiter must be one character, tab or space; got {delimiter!r}")
-    if options.decimal is not None:
-        scalars.choice("decimal", options.decimal, (".", ","))
-    if options.first_index is not None:
-        scalars.integer("first_index", options.first_index, 0, 1)
-    try:
-        "".encode(options.encoding)
-    except LookupError as error:
-        raise InputError(f"encoding must be the name of one, got {options.encoding!r}") from error
-    skip = scalars.integer("skip", options.skip, 0)
-    return dataclasses.replace(options, delimiter=delimiter, skip=skip)
+        return _transposed(table, options) if options.transpose and table.may_turn else table
 
 
 def read(
@@ -166,9 +215,11 @@ def read(
     delimiter: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
+    quotes: bool | None = None,
     skip: int = 0,
     encoding: str = "utf-8",
     first_index: int | None = None,
+    threads: int | None = None,
 ) -> Table:
     """Read a file of points, as the commands do. docs/files.md lists the formats.
 
@@ -181,10 +232,13 @@ def read(
         The file has a column for each point.
     dataset : str, optional
         The matrix to take from a container.
-    delimiter, decimal, header, skip, encoding : optional
+    delimiter, decimal, header, quotes, skip, encoding : optional
         Settle the layout of a table in text. `skip` is a number of lines at its start.
     first_index : {0, 1}, optional
         Of the features in an svmlight file.
+    threads : int, optional
+        For parsing text, which is done now. Other formats are read by the call that uses them.
     """
-    given = {name: value for name, value in locals().items() if name != "path"}
-    return open_table(Path(path), checked_options(**given))
+    given = {name: value for name, value in locals().items() if name not in ("path", "threads")}
+    with thread_limit(scalars.threads(threads)):
+        return open_table(Path(path), checked_options(**given))

@@ -1,25 +1,29 @@
 """Matrix Market through SciPy and svmlight through scikit-learn, a piece of text at a time."""
 
+import dataclasses
 import functools
 import io
 import operator
 import re
 from collections.abc import Iterator
-from typing import Any, TextIO
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from lowdim.errors import InputError
-from lowdim.formats.errors import require_plausible
+from lowdim.formats import arrays
+from lowdim.formats.errors import reading, require_plausible
 from lowdim.formats.options import Options
 from lowdim.formats.table import Labels, Table
-from lowdim.formats.text import Piece, pieces, read_line
+from lowdim.formats.text import Piece, Text
 from lowdim.rows import spool
 from lowdim.rows.points import Points
 from lowdim.runtime.memory import require_memory
 
-_SVMLIGHT_LINE = re.compile(r"[-+.,\deE]*(\s+qid:\d+)?(\s+\d+:[-+.\w]+)+\s*(#.*)?")
+_LABEL = r"[-+]?[\d.]+([eE][-+]?\d+)?"
+_SVMLIGHT_LINE = re.compile(rf"({_LABEL}(,{_LABEL})*)?(\s+(qid|\d+):[-+.\w]+)+\s*(#.*)?")
 
 
 def is_matrix_market(text: str) -> bool:
@@ -60,22 +64,22 @@ def _count_lines(text: str) -> int:
     return text.count("\n") + bool(text[text.rfind("\n") + 1 :].strip())
 
 
-def read_matrix_market(name: str, head: Piece, file: TextIO, options: Options) -> Table:
-    banner, rest = head.text.partition("\n")[0], head.after(1)
-    while (line := rest.text.partition("\n")[0].strip()).startswith("%") or not line:
-        rest = rest.after(1)
-        rest = rest._replace(text=rest.text or read_line(file))
-        if not rest.text:
-            raise InputError("it ends before the line that gives its size")
+def read_matrix_market(source: Text, options: Options) -> Table:
+    with source.opened() as file:
+        banner, name = file.readline(1024).strip(), source.name
+        numbered = enumerate(map(str.strip, file), source.first_line + 1)
+        number, line = next(((at, line) for at, line in numbered if line[:1] not in "%"), (0, ""))
+    if not (is_matrix_market(banner) and line):
+        raise InputError("it lacks Matrix Market's first line, or the one that gives its size")
     if not re.fullmatch(r"\d+\s+\d+(\s+\d+)?", line):
-        raise InputError(f"line {rest.first_line} should give its size, but is {line!r:.60}")
+        raise InputError(f"line {number} should give its size, but is {line!r:.60}")
     n, d, *entries = map(int, line.split())
     require_plausible((n, d), bool(entries))
-    body = pieces(rest.after(1), file, share=1 / 2)
+    body = source.pieces(number + 1, share=1 / 2)
     if not entries:  # dense, and by columns
         require_memory(40 * n * d, f"its {n:,} x {d:,} values", "save it as .npy")
         text = "".join(piece.text for piece in body)
-        return Table.of(name, _parse_market(f"{banner}\n{n} {d}", text, rest.first_line + 1))
+        return Table.of(name, _parse_market(f"{banner}\n{n} {d}", text, number + 1))
     require_memory(32 * (max(n, d) if options.transpose else n), f"its {n:,} rows", "split it")
 
     def runs() -> Iterator[Points]:
@@ -90,7 +94,37 @@ def read_matrix_market(name: str, head: Piece, file: TextIO, options: Options) -
             yield sparse.csr_array((n, d))
 
     rows = spool.merged(runs(), functools.partial(functools.reduce, operator.add), options.scratch)
-    return Table.of(name, spool.spooled(rows, options.scratch))
+    is_10x = name.removesuffix(".gz").endswith("matrix.mtx") and not options.transpose
+    note = "If it is 10x Genomics's, its rows are genes; read its folder, or pass --transpose."
+    return Table.of(name, spool.spooled(rows, options.scratch), notes=(note,) if is_10x else ())
+
+
+def read_10x(folder: Path, options: Options) -> Table:
+    """A matrix of genes by cells, with their names in files beside it."""
+    plain = Options(transpose=True, scratch=options.scratch)
+
+    def read(reader: Any, *names: str) -> Any:
+        found = [
+            path for name in names for end in ("", ".gz") for path in folder.glob(f"*{name}{end}")
+        ]
+        if len(found) != 1:
+            raise InputError(
+                f"a folder of 10x Genomics needs one {names[0]}, and it has {len(found)}"
+            )
+        with reading(str(found[0])), found[0].open("rb") as file:
+            return reader(Text(str(folder), file, plain), plain)
+
+    def first_cells(source: Text, _: Options) -> list[str]:
+        with source.opened() as file:
+            return [line.rstrip("\n").partition("\t")[0] for line in file if line.strip()]
+
+    genes, cells = read(first_cells, "features.tsv", "genes.tsv"), read(first_cells, "barcodes.tsv")
+    table = arrays.turned(read(read_matrix_market, "matrix.mtx"), options)
+    if table.shape != (len(cells), len(genes)):
+        raise InputError(f"its matrix does not have {len(genes):,} genes and {len(cells):,} cells")
+    return dataclasses.replace(
+        table, headings=genes, carried=Labels.of({"id": cells}), may_turn=False
+    )
 
 
 def _parse_svmlight(piece: Piece) -> tuple[Any, list[Any]]:
@@ -110,12 +144,24 @@ def _parse_svmlight(piece: Piece) -> tuple[Any, list[Any]]:
         raise
 
 
-def _first_index(uses_zero: bool, largest: int, options: Options) -> int:
-    """Files count from 0 or from 1. For a map's input, only the data can show which."""
-    if options.first_index == 1 and uses_zero:
+def _first_index(head: str, uses_zero: bool, largest: int, options: Options) -> int:
+    """Files count from 0 or from 1, and the two files of one job must count alike."""
+    stated = re.search(r"(?m)^# Column indices are (zero|one)-based", head)  # by scikit-learn
+    own = (
+        options.first_index
+        if options.first_index is not None or not stated
+        else int(stated[1] == "one")
+    )
+    if own == 1 and uses_zero:
         raise InputError("it uses index 0, so --first-index cannot be 1")
-    if options.first_index is not None or uses_zero:
-        return options.first_index or 0
+    expected = options.expected_first_index
+    if own is None and uses_zero and expected == 1:
+        raise InputError(
+            "it counts its features from 0, but the other file was read as counting from 1; "
+            "pass --first-index 0, and with it make any map again"
+        )
+    if own is not None or uses_zero or expected is not None:
+        return own if own is not None else 0 if uses_zero else expected or 0
     if options.expected_width is not None and largest < options.expected_width:
         raise InputError(
             "it may count its features from 0 or from 1, as it uses neither the first nor the "
@@ -124,23 +170,23 @@ def _first_index(uses_zero: bool, largest: int, options: Options) -> int:
     return 1
 
 
-def read_svmlight(name: str, head: Piece, file: TextIO, options: Options) -> Table:
+def read_svmlight(source: Text, options: Options) -> Table:
     import pyarrow as pa
 
-    labels, uses_zero = [], False
+    labels, uses_zero, head = [], False, source.head()
 
     def parsed() -> Iterator[Points]:
         nonlocal uses_zero
-        for rows, targets in map(_parse_svmlight, pieces(head, file)):
+        for rows, targets in map(_parse_svmlight, source.pieces(source.first_line)):
             if targets:
                 texts = [",".join(f"{value:.15g}" for value in each) for each in targets]
-                labels.append([pa.array(texts)])
+                labels.append([pa.chunked_array([texts])])
                 uses_zero |= bool(rows.nnz and rows.indices.min() == 0)
                 yield sparse.csr_array(rows)
 
-    table = Table.of(name, spool.spooled(parsed(), options.scratch))
+    table = Table.of(source.name, spool.spooled(parsed(), options.scratch))
     n, largest = table.shape[0], table.shape[1] - 1
-    first = _first_index(uses_zero, largest, options)
+    first = _first_index(head, uses_zero, largest, options)
     d = max(largest + 1 - first, options.expected_width or 0)
 
     def shifted(rows: Any) -> Points:
@@ -148,4 +194,11 @@ def read_svmlight(name: str, head: Piece, file: TextIO, options: Options) -> Tab
         return sparse.csr_array((rows.data, indices, rows.indptr), (rows.shape[0], d))
 
     carried, note = Labels(("label",), lambda: labels), f"Its features count from {first}."
-    return table.changed(shifted, shape=(n, d), carried=carried, notes=(note,))
+    return table.changed(
+        shifted,
+        shape=(n, d),
+        carried=carried,
+        notes=(note,),
+        first_index=first,
+        left_out=("qid",) if "qid:" in head else (),
+    )

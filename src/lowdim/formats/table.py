@@ -1,6 +1,8 @@
 """A file of points: its rows, a block at a time, and the text that goes with them."""
 
 import dataclasses
+import itertools
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -12,14 +14,14 @@ from lowdim.errors import InputError
 from lowdim.formats.errors import reading, require_plausible
 from lowdim.rows.base import ALL, Rows
 from lowdim.rows.memory import MemoryRows
-from lowdim.rows.names import positions_of
+from lowdim.rows.names import names_of, positions_of
 from lowdim.rows.points import Array, Points, check_dtype, check_shape, dense, stacked
-from lowdim.rows.spool import FileRows, spooled
+from lowdim.rows.spool import FileRows, closing_later, spooled
 from lowdim.runtime.pipeline import ahead
 
 
 class Labels(NamedTuple):
-    """Columns that are carried along. `batches` yields lists of Arrow arrays, in row order."""
+    """Columns that are carried along. `batches` yields lists of Arrow columns, in row order."""
 
     names: tuple[str, ...]
     batches: Callable[[], Iterable[list[Any]]]
@@ -29,14 +31,59 @@ class Labels(NamedTuple):
         def batches() -> Iterator[list[Any]]:
             import pyarrow as pa
 
-            yield [pa.array(values) for values in columns.values()]
+            yield pa.table(list(columns.values()), list(map(str, columns))).columns
 
         return cls(tuple(columns), batches)
 
-    def column(self, at: int) -> Array:
-        return np.concatenate(
-            [batch[at].to_numpy(zero_copy_only=False) for batch in self.batches()]
+    def columns(self) -> dict[str, Any]:
+        """Return each column whole, as Arrow holds it."""
+        import pyarrow as pa
+
+        parts = zip(*self.batches(), strict=True)
+        joined = (
+            pa.chunked_array([chunk for part in own for chunk in part.chunks]) for own in parts
         )
+        return dict(zip(self.names, joined, strict=True))
+
+
+class KeptBatches:
+    """Arrow tables that wait, in a temporary file if they are large."""
+
+    def __init__(self, folder: Path | None) -> None:
+        where = None if folder is None else str(folder)
+        self._file = closing_later(tempfile.SpooledTemporaryFile(1 << 24, dir=where))  # noqa: SIM115
+        self._ends = [0]
+
+    def append(self, columns: Any) -> None:
+        """Take a table, or its columns."""
+        import pyarrow as pa
+
+        is_table = isinstance(columns, pa.Table)
+        table = columns if is_table else pa.table(list(columns), [""] * len(columns))
+        with pa.ipc.new_stream(self._file, table.schema) as writer:
+            writer.write_table(table)
+        self._ends.append(self._file.tell())
+
+    def as_labels(self, names: tuple[str, ...]) -> Labels | None:
+        return Labels(names, lambda: (table.columns for table in self)) if names else None
+
+    def __iter__(self) -> Iterator[Any]:
+        import pyarrow as pa
+
+        for start, stop in itertools.pairwise(self._ends):
+            self._file.seek(start)
+            yield pa.ipc.open_stream(self._file.read(stop - start)).read_all()
+
+
+def _as_array(column: Any) -> Array:
+    """NumPy would round integers that have nulls among them."""
+    column = (
+        column.cast(getattr(column.type, "value_type", column.type))
+        if hasattr(column.type, "index_type")
+        else column
+    )
+    has_gaps = column.null_count and "int" in str(column.type)
+    return np.array(column.to_pylist(), object) if has_gaps else np.asarray(column.to_numpy())
 
 
 @dataclasses.dataclass(eq=False, repr=False)
@@ -71,15 +118,16 @@ class Table(FileRows):
     left_out: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
     is_vector: bool = False
-    list_name: str | None = None  # of the Parquet column that held each row as a list
+    list_name: str | None = None  # of the column that held each row as a list
     scratch: Path | None = None
+    may_turn: bool = True  # 10x Genomics gives cells with or without --transpose
+    first_index: int | None = None
 
     def __post_init__(self) -> None:
         check_dtype(self.dtype, "it")
         check_shape(self.shape, "it")
         require_plausible(self.shape, self.is_sparse)
-        names = tuple(map(str, self.headings or ()))
-        self.columns = names if names and len(set(names)) == len(names) else None
+        self.columns = names_of(list(map(str, self.headings or ())))
 
     @classmethod
     def of(cls, name: str, rows: "Rows | Points", **more: Any) -> "Table":
@@ -124,9 +172,9 @@ class Table(FileRows):
 
     @cached_property
     def labels(self) -> dict[str, Array]:
-        carried = self.carried or Labels((), list)
         with reading(self.name):
-            return {name: carried.column(at) for at, name in enumerate(carried.names)}
+            columns = self.carried.columns() if self.carried else {}
+        return {name: _as_array(column) for name, column in columns.items()}
 
     @property
     def ids(self) -> Array | None:
@@ -140,6 +188,8 @@ class Table(FileRows):
 
     def __str__(self) -> str:
         lines = [f"Read {self.shape[0]:,} points of {self.shape[1]:,} features from {self.name}."]
+        if self.list_name:
+            lines.append(f"Each is a vector in the column {self.list_name}.")
         if self.carried:
             lines.append(f"Kept as ids and labels: {listing(self.carried.names)}.")
         if self.left_out:

@@ -13,8 +13,9 @@ import numpy as np
 from scipy import sparse
 
 from lowdim.errors import InputError
+from lowdim.formats.containers import RESULT
 from lowdim.formats.errors import library, reading
-from lowdim.formats.options import distinct
+from lowdim.formats.roles import distinct
 from lowdim.formats.table import Table
 from lowdim.rows import base
 from lowdim.rows.names import output_names
@@ -31,13 +32,14 @@ _KINDS = {
     ".parquet": "parquet",
     ".h5": "hdf5",
     ".hdf5": "hdf5",
+    ".h5ad": "h5ad",
 }
 # Spreadsheets run text that starts like this, unless it is a plain number.
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _PLAIN_NUMBER = r"^[+\-](\d+\.?\d*|\.\d+)([eE][+\-]?\d+)?$"
 
 
-def kind_of(path: Path) -> str:
+def kind_of(path: Path, holds_points: bool = True) -> str:
     """Return the format that an output's name stands for, if it can be written."""
     name = path.name.lower()
     kind = _KINDS.get(Path(name.removesuffix(".gz")).suffix)
@@ -45,8 +47,12 @@ def kind_of(path: Path) -> str:
         raise InputError(
             f"cannot tell what format {path} should have; end it in {', '.join(_KINDS)} or .csv.gz"
         )
-    if kind == "hdf5":
-        library("h5py", "hdf5")
+    if kind == "h5ad" and not holds_points:
+        raise InputError(
+            f"an .h5ad is written only for projected points; end {path} in .h5 or .csv"
+        )
+    if kind in ("hdf5", "h5ad"):
+        library(*(("h5py", "hdf5") if kind == "hdf5" else ("anndata", "anndata")))
     return kind
 
 
@@ -91,6 +97,12 @@ def _write_npz(file: IO[bytes], table: Table) -> None:
         return _write_npy(member, table)
 
 
+def _columns(block: Array) -> list[Any]:
+    import pyarrow as pa
+
+    return list(map(pa.array, np.ascontiguousarray(block.T, block.dtype.newbyteorder("="))))
+
+
 def _as_text(column: Any) -> Any:
     import pyarrow as pa
 
@@ -119,8 +131,6 @@ def _write_delimited(file: IO[bytes], table: Table, delimiter: str, zipped: bool
     import pyarrow as pa
     import pyarrow.csv
 
-    from lowdim.formats.arrow import from_vector
-
     names, header = _names(table), io.StringIO()
     csv.writer(header, delimiter=delimiter, lineterminator="\n").writerow(
         _defused(pa.array(names)).to_pylist()
@@ -134,8 +144,8 @@ def _write_delimited(file: IO[bytes], table: Table, delimiter: str, zipped: bool
 
     def encode(part: tuple[Array, list[Any]]) -> Any:
         sink = pa.BufferOutputStream()
-        columns = [*map(_defused, part[1]), *map(from_vector, part[0].T)]
-        pyarrow.csv.write_csv(pa.record_batch(columns, names), sink, options)
+        columns = [*map(_defused, part[1]), *_columns(part[0])]
+        pyarrow.csv.write_csv(pa.table(columns, names), sink, options)
         return pack(sink.getvalue())
 
     file.write(pack(header.getvalue().encode()))
@@ -146,12 +156,12 @@ def _write_delimited(file: IO[bytes], table: Table, delimiter: str, zipped: bool
 def arrow_table(block: Array, labels: list[Any], names: list[str], as_lists: bool) -> Any:
     import pyarrow as pa
 
-    from lowdim.formats.arrow import from_vector
-
     if as_lists:
-        features = [pa.FixedSizeListArray.from_arrays(from_vector(block.ravel()), block.shape[1])]
+        features = [
+            pa.FixedSizeListArray.from_arrays(_columns(block.reshape(-1, 1))[0], block.shape[1])
+        ]
     else:
-        features = list(map(from_vector, np.ascontiguousarray(block.T)))
+        features = _columns(block)
     return pa.Table.from_arrays([*labels, *features], names)
 
 
@@ -185,29 +195,83 @@ def _hdf5_file(file: IO[bytes]) -> Iterator[Any]:
         yield container
 
 
+def _write_rows(group: Any, name: str, table: Table) -> Any:
+    points, top = group.create_dataset(name, table.shape, table.dtype), 0
+    for block, _ in _dense_blocks(table, False):
+        points[top : top + len(block)] = block
+        top += len(block)
+    return points
+
+
 def _write_hdf5(file: IO[bytes], table: Table) -> None:
+    """Numbers keep their type, unless there are nulls among them, which only text can show."""
+    import pyarrow as pa
+
     from lowdim.rows.arrow_tables import is_number
 
     with _hdf5_file(file) as container:
-        points, top = container.create_dataset("points", table.shape, table.dtype), 0
-        if table.carried:
-            container.create_group("labels").attrs["names"] = list(table.carried.names)
-        for block, labels in _dense_blocks(table, True):
-            points[top : top + len(block)] = block
-            for at, column in enumerate(labels):
-                plain = is_number(column.type) and not str(column.type).startswith("decimal")
-                values = (column if plain else _as_text(column).fill_null("")).to_numpy(False)
-                dtype = values.dtype if plain else library("h5py", "hdf5").string_dtype()
-                target = container["labels"].require_dataset(str(at), table.shape[:1], dtype)
-                target[top : top + len(block)] = values
-            top += len(block)
+        _write_rows(container, "points", table)
+        columns = table.carried.columns() if table.carried else {}
+        for at, column in enumerate(columns.values()):
+            column = (
+                column.cast(column.type.value_type)
+                if hasattr(column.type, "index_type")
+                else column
+            )
+            is_plain = is_number(column.type) and "decimal" not in str(column.type)
+            if not is_plain or (column.null_count and not pa.types.is_floating(column.type)):
+                column = _as_text(column).fill_null("")
+            container[f"labels/{at}"] = column.to_numpy()
+            container["labels"].attrs["names"] = list(columns)
+
+
+def _write_h5ad(file: IO[bytes], table: Table) -> None:
+    import pandas as pd
+    import pyarrow as pa
+
+    anndata, cells = library("anndata", "anndata"), pd.DataFrame(index=range(table.shape[0]))
+    for name, column in (table.carried.columns() if table.carried else {}).items():
+        if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
+            values = pd.array(column.to_pylist()) if column.null_count else column.to_numpy()
+        else:
+            is_kept = pa.types.is_floating(column.type) or pa.types.is_dictionary(column.type)
+            values = (column if is_kept else _as_text(column).dictionary_encode()).to_pandas()
+        cells[name.replace("/", "_")] = values
+    index = next(
+        (
+            name
+            for name in ["id", *cells]
+            if name in cells and cells[name].is_unique and not cells[name].hasnans
+        ),
+        None,
+    )
+    cells.index = pd.Index(list(map(str, cells.index if index is None else cells[index])), object)
+    if index is not None and isinstance(cells[index].dtype, pd.CategoricalDtype):
+        del cells[index]  # the index holds text whole
+    with _hdf5_file(file) as container:
+        container.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
+        for name, element in {
+            "obs": cells,
+            "var": pd.DataFrame(index=pd.Index([], object)),
+            "obsm": {},
+        }.items():
+            anndata.io.write_elem(container, name, element)
+        _write_rows(container, RESULT, table).attrs.update(
+            {"encoding-type": "array", "encoding-version": "0.2.0"}
+        )
 
 
 def write(file: IO[bytes], path: Path, table: Table) -> None:
     """Write `table` to `file`, which will be named `path`."""
     kind = kind_of(path)
     writers: dict[str, Callable[[IO[bytes], Table], None]]
-    writers = {"npy": _write_npy, "npz": _write_npz, "parquet": _write_parquet, "hdf5": _write_hdf5}
+    writers = {
+        "npy": _write_npy,
+        "npz": _write_npz,
+        "parquet": _write_parquet,
+        "hdf5": _write_hdf5,
+        "h5ad": _write_h5ad,
+    }
     if kind in writers:
         writers[kind](file, table)
     else:

@@ -45,6 +45,8 @@ class Projection(Spec, archives.Saved):
         Set by ``reduce(smallest=True)``: a fitted map's `basis`, `eps` and `anchors`.
     columns : sequence of str, optional
         The names of the input's columns, by which `apply` matches those of a frame.
+    first_index : {0, 1}, optional
+        How the svmlight file that it was made from counted, so that later ones are read alike.
 
     Examples
     --------
@@ -66,6 +68,7 @@ class Projection(Spec, archives.Saved):
         precision: str = "auto",
         fit: Fit | None = None,
         columns: Iterable[str] | None = None,
+        first_index: int | None = None,
     ) -> None:
         kind = FAMILIES[scalars.choice("family", family, FAMILIES)]
         k = scalars.integer("k", k, highest=scalars.MAX_K)
@@ -79,6 +82,9 @@ class Projection(Spec, archives.Saved):
             precision=scalars.choice("precision", precision, ("auto", "float64")),
             fit=fit,
             columns=None if columns is None else scalars.names("columns", columns, d),
+            first_index=None
+            if first_index is None
+            else scalars.integer("first_index", first_index, 0, 1),
         )
         if fit is not None and family != Fitted.name:
             raise InputError(f"the {family} family takes no fit")
@@ -124,6 +130,10 @@ class Projection(Spec, archives.Saved):
                     "offset and out are for rows in memory, not for Dask or a file"
                 )
             product = self._product(offset, rows.width, workers)
+            if offset is not None and self.columns is not None and rows.columns is not None:
+                rows = as_rows(
+                    X, columns=self.columns[product.columns], exact=False, or_vector=True
+                )
             if out is None:
                 return rows.wrap(self._images(product, rows, None))
             shape = (self.k,) if rows.is_vector else (rows.shape[0], self.k)

@@ -19,6 +19,7 @@ class Spec:
     precision: str
     fit: Any = field(default=None, repr=False)  # a fitted map's `Fit`
     columns: tuple[str, ...] | None = field(default=None, repr=False, compare=False)
+    first_index: int | None = field(default=None, repr=False, compare=False)
 
     def dtype_for(self, given: np.dtype[Any]) -> np.dtype[Any]:
         """The type of the output, for input of this type."""

@@ -11,7 +11,7 @@ from lowdim.maps.spec import Spec
 from lowdim.runtime import archives, scalars
 from lowdim.runtime.archives import MAP, Description
 
-VERSION = 3  # 2 adds `columns` and 3 `anchors`; a map is written in the least version that holds it
+VERSION = 3  # a map is written in the least version that has all its fields
 _FIELDS = [field.name for field in dataclasses.fields(Spec) if field.repr]
 _FIT_FIELDS = ["eps", "basis"]
 
@@ -20,6 +20,8 @@ def describe(spec: Spec) -> Description:
     description = {"format": MAP, "version": 1} | {name: getattr(spec, name) for name in _FIELDS}
     if spec.columns is not None:
         description |= {"version": 2, "columns": list(spec.columns)}
+    if spec.first_index is not None:
+        description |= {"version": 3, "first_index": spec.first_index}
     if spec.fit is not None:
         description |= {name: getattr(spec.fit, name) for name in _FIT_FIELDS}
         if spec.fit.anchors is not None:
@@ -32,7 +34,7 @@ def arguments_of(description: Any) -> dict[str, Any]:
     version = archives.version_of(description, MAP, VERSION)
     fitted = description.get("family") == Fitted.name
     required = _FIELDS + (_FIT_FIELDS if fitted else []) + (["columns"] if version == 2 else [])
-    optional = ["columns", *archives.row_fields("anchors")] if version > 2 else []
+    optional = ["columns", "first_index", *archives.row_fields("anchors")] if version > 2 else []
     archives.require_fields(description, required, optional)
     if description["scale"] is None:
         raise InputError("it has no scale")
@@ -43,4 +45,8 @@ def arguments_of(description: Any) -> dict[str, Any]:
         )
         fit = Fit(np.asarray(description["basis"]), description["eps"], anchors)
     arguments = {name: description[name] for name in _FIELDS}
-    return arguments | {"fit": fit, "columns": description.get("columns")}
+    return (
+        arguments
+        | {"fit": fit}
+        | {name: description.get(name) for name in ("columns", "first_index")}
+    )

@@ -89,8 +89,11 @@ def _has_hash(wanted: Array, block: Points) -> Array:
     return marks
 
 
-def _fetch_by_hash(rows: Rows, pairs_hashes: Array) -> _Fetched:
-    """For rows that come in another order each time, where a row's number says nothing."""
+def _fetch_close(rows: Rows, pairs: Array, pairs_hashes: Array) -> _Fetched:
+    """Lazy rows may come in another order each time. They are then found by their hashes."""
+    fetched = _fetch(rows, pairs)
+    if not rows.is_lazy or np.array_equal(hashes_of(fetched.points)[fetched.places], pairs_hashes):
+        return fetched
     wanted = np.unique(pairs_hashes)
     numbers, points = rows.find(functools.partial(_has_hash, wanted))
     hashes, firsts = np.unique(hashes_of(points), return_index=True)
@@ -151,7 +154,7 @@ class Guard:
         rows, dtype = self._rows, projection.dtype_for(self._rows.dtype)
         if not self._applies(projection):
             return
-        if suspect is not None and rows.has_fixed_order:
+        if suspect is not None and not rows.is_lazy:
             self._require_kept(projection, eps, _fetch(rows, np.array([suspect])))
         prints = self.fingerprints(projection)
         if dtype == FLOAT32 and prints.longest * _HEADROOM > float(np.finfo(dtype).max):
@@ -160,13 +163,12 @@ class Guard:
         if rows.held is None:  # their rows are fetched in one reading
             most = min(most, max(16, base.height(rows.row_bytes)))
         error = rounding.error_share(prints.most_terms, rows.is_sparse, projection.k, dtype)
-        for window in _windows(projection.k, eps, dtype):
-            close = prints.close_pairs(error / window, most)
+        for turn, window in enumerate(_windows(projection.k, eps, dtype)):
+            close = prints.close_pairs(error / window, most if turn else min(most, _LEAST_MEASURED))
             some = slice(None if close.complete else _SAMPLED)
-            if len(close.rows) and rows.has_fixed_order:
-                self._require_kept(projection, eps, _fetch(rows, close.rows[some]))
-            elif len(close.rows):
-                self._require_kept(projection, eps, _fetch_by_hash(rows, close.hashes[some]))
+            if len(close.rows):
+                fetched = _fetch_close(rows, close.rows[some], close.hashes[some])
+                self._require_kept(projection, eps, fetched)
             if close.complete:
                 return
         raise _failure(close.rows[0], math.nan, dtype, eps)

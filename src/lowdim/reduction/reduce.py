@@ -34,6 +34,10 @@ def _failure(certificate: Certificate, cause: str) -> DistortionError:
     return DistortionError(message, certificate.worst_pair, certificate.worst_ratio)
 
 
+def _named(projection: Projection, rows: Rows) -> Projection:
+    return dataclasses.replace(projection, columns=rows.columns, first_index=rows.first_index)
+
+
 class _Draws:
     """Random maps for one plan. The `points` of its results are still `Rows`."""
 
@@ -110,7 +114,7 @@ def _fit(
     held, best = rows.gathered(), None
     try:
         for found in improvements(held, plan, k, eps, seed, effort, workers):
-            named = dataclasses.replace(found.projection, columns=rows.columns)
+            named = _named(found.projection, rows)
             best = dataclasses.replace(
                 found, projection=named, points=held.wrap(found.points)
             )._of_input(X, rows)
@@ -183,7 +187,7 @@ def reduce(
             if fitted is not None:
                 return fitted
             notes.append("No fitted map held with a smaller k than this.")
-        projection = dataclasses.replace(plan.reducing_projection(seed, k), columns=rows.columns)
+        projection = _named(plan.reducing_projection(seed, k), rows)
         if not plan.reduces:
             padding = ", padded with zeros" if projection.k > plan.d else ""
             notes.append(f"The identity map was used: the points are as they were{padding}.")

@@ -48,6 +48,17 @@ def _unit_differences(first: Points, second: Points) -> tuple[Points, Array, Arr
     return differences, powers, np.ravel(differences.power(2).sum(axis=1))
 
 
+def _halves(rows: Points) -> list[Points]:
+    """Return two parts that add up to the rows exactly, but whose images round otherwise."""
+    halves = [rows.copy(), rows.copy()]
+    for parity, half in enumerate(halves):
+        if isinstance(half, np.ndarray):
+            half[:, parity::2] = 0
+        else:
+            half.data[parity::2] = 0
+    return halves
+
+
 class Measured(NamedTuple):
     ratios: Array  # as rounded
     spoiled: Array  # whether rounding may move the ratio by more than the allowance
@@ -61,22 +72,31 @@ def measure(
     eps: float,
     workers: Workers,
 ) -> Measured:
-    """Compare the difference of two rows' images with the image of their difference."""
+    """Compare the difference of two rows' images with the image of their difference.
+
+    Here the two rows' errors may cancel, where in the output they need not: BLAS rounds a row by
+    its place in a block. So each row's own error counts too.
+    """
     product = Product(projection, 0, projection.d, False)
 
     def images(points: Points) -> Array:
         return multiply_block(product, dtype, None, points, Place(), workers).astype(FLOAT64)
 
+    def lengths(rows: Array) -> Array:
+        return np.asarray(np.linalg.norm(np.ldexp(rows, -powers[:, None]), axis=1) / distances)
+
     with np.errstate(all="ignore"):
         differences, powers, squares = _unit_differences(first, second)
-        rounded, exact = (
-            np.ldexp(images(first) - images(second), -powers[:, None]),
-            images(differences),
+        distances, exact = np.sqrt(squares) * gain(projection), images(differences)
+        both = images(first), images(second)
+        own_errors = sum(
+            lengths(whole - sum(map(images, _halves(rows))))
+            for whole, rows in zip(both, (first, second), strict=True)
         )
-        squares = squares * gain(projection) ** 2
-        ratios, true_ratios, errors = (
-            np.square(each).sum(axis=1) / squares for each in (rounded, exact, rounded - exact)
+        rounded = np.ldexp(both[0] - both[1], -powers[:, None])
+        ratios, true_ratios, gaps = (
+            np.square(each).sum(axis=1) / distances**2 for each in (rounded, exact, rounded - exact)
         )
-        is_kept = errors <= tolerable_error(projection.k, eps) ** 2
+        is_kept = np.maximum(np.sqrt(gaps), own_errors) <= tolerable_error(projection.k, eps)
         is_kept &= np.abs(ratios - true_ratios) <= ALLOWANCE * eps
     return Measured(ratios, ~is_kept & (squares > 0))

@@ -76,12 +76,16 @@ def table_values(table: Any, place: Place, exact: bool) -> tuple[Array, Sequence
     vectors = [at for at, kind in enumerate(kinds) if is_vector(kind)]
     if vectors:
         chosen = values.only_vector_column(vectors, labels, place.name)
-        return column_values(table.column(chosen), place, exact), None
+        rows, loose = column_values(table.column(chosen), place, exact), sum(map(is_number, kinds))
+        return values.require_vectors_outweigh(rows, labels[chosen], loose, place.name), None
     for at, column in enumerate(table.columns):
         if not is_number(kinds[at]):
             values.refuse_column(place.name, labels[at], kinds[at])
         if column.null_count:
             _refuse_null(place, first_null(column), at)
+    if len(table) and len(set(kinds)) == 1 and kinds[0] in (pa.float32(), pa.float64()):
+        batch = pa.table(table).combine_chunks().to_batches()[0]
+        return np.asarray(batch.to_tensor()), labels  # many times quicker than column by column
     return values.from_columns(list(map(_numbers, table.columns)), place, exact), labels
 
 

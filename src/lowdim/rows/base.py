@@ -42,13 +42,13 @@ class Rows(abc.ABC):
     shape: tuple[int, int]
     dtype: np.dtype[Any]
     columns: tuple[str, ...] | None = None
+    first_index: int | None = None  # how a file that numbers its columns counted them
     index: Any = None  # the rows' labels, if they came with any
     is_vector: bool = False  # one row, which came without its first axis
     is_sparse: bool = False
     stored_values: int  # if sparse: the non-zeros
     held: "Points | None" = None  # all of them, if they are in memory
-    is_lazy: bool = False  # computed again whenever they are asked for
-    has_fixed_order: bool = True  # each reading gives the rows in the same order
+    is_lazy: bool = False  # computed again whenever they are asked for, perhaps in another order
     scratch: Path | None = None  # the folder for temporary files
 
     @property

@@ -52,11 +52,15 @@ def _open_pandas_frame(frame: Any, request: _Request) -> _Opened:
 
 
 def _open_pandas_series(series: Any, request: _Request) -> _Opened:
+    if len(series) and _is(series.iloc[0], "pandas", "Series"):
+        return _open_pandas_frame(
+            sys.modules["pandas"].DataFrame(list(series), series.index), request
+        )
     if pandas_frames.holds_vectors(series):
         return _open_pandas_frame(series.to_frame(), dataclasses.replace(request, columns=None))
     order = None if request.columns is None else request.order(series.index.tolist())
     series = series if order is None else series.iloc[order]
-    return _Opened(pandas_frames.column_numbers(series, request.place))
+    return _Opened(pandas_frames.column_numbers(series, request.place), series.index.tolist())
 
 
 def _polars_frame(points: Points) -> Any:
@@ -79,6 +83,8 @@ def _open_polars_series(series: Any, request: _Request) -> _Opened:
 def _open_arrow_table(table: Any, request: _Request) -> _Opened:
     from lowdim.rows.arrow_tables import table_values
 
+    indexes = (table.schema.pandas_metadata or {}).get("index_columns", ())
+    table = table.select([at for at, name in enumerate(table.schema.names) if name not in indexes])
     order = request.order(table.schema.names)
     table = table if order is None else table.select(order)
     return _Opened(*table_values(table, request.place, request.exact))
@@ -139,6 +145,9 @@ def _is(data: Any, module: str, kind: str) -> bool:
 
 
 def _open(data: Any, request: _Request) -> _Opened:
+    if isinstance(data, list | tuple) and data and _is(data[0], "pandas", "Series"):
+        opened = _open_pandas_frame(sys.modules["pandas"].DataFrame(data), request)
+        return _Opened(opened.values, opened.labels)
     if type(data) is not np.ndarray:
         for module, kind, opener in _OPENERS:
             if _is(data, module, kind):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from lowdim.errors import InputError
+from lowdim.errors import InputError, InputTypeError
 from lowdim.rows import base, names, pandas_frames
 from lowdim.rows.base import ALL, BlockFunction, Rows, Sink
 from lowdim.rows.memory import MemoryRows
@@ -28,7 +28,7 @@ from lowdim.rows.points import (
     stacked,
 )
 from lowdim.runtime.memory import require_memory
-from lowdim.runtime.threads import Workers, thread_limit
+from lowdim.runtime.threads import Workers, default_threads, thread_limit
 
 AsBlock: TypeAlias = Callable[[Any, Place], Points]
 _UNKNOWN = -1  # the first row of a block, before the rows are counted
@@ -40,6 +40,11 @@ def _place(name: str, top: int, left: int = 0) -> Place:
 
 def _delayed(function: Callable[..., Any], *arguments: Any) -> Any:
     return sys.modules["dask"].delayed(function)(*arguments)
+
+
+def _compute(*tasks: Any) -> Any:
+    alone = {"num_workers": 1} if default_threads() == 1 else {}  # a cluster ignores it
+    return sys.modules["dask"].compute(*tasks, **alone)
 
 
 class _Step(NamedTuple):
@@ -144,7 +149,7 @@ class DaskRows(Rows):
         return _delayed(functools.partial(_as_points, self._as_block, self.name, top), blocks)
 
     def scan(self, function: BlockFunction, width: int, workers: Workers) -> Iterator[Array]:
-        step, compute = self._step(function, width, FLOAT64, workers), sys.modules["dask"].compute
+        step = self._step(function, width, FLOAT64, workers)
         batch, size = [], 0
         for blocks, rows in self._runs():
             placed = zip(blocks, self._lefts, strict=True)
@@ -152,7 +157,7 @@ class DaskRows(Rows):
             batch.append(_delayed(_add, shares))
             size += (rows.stop - rows.start) * width * FLOAT64.itemsize
             if not base.fits_in_memory(size) or rows.stop == self.shape[0]:
-                yield from compute(*batch)
+                yield from _compute(*batch)
                 batch, size = [], 0
                 workers.report(rows.stop / self.shape[0])
 
@@ -161,7 +166,7 @@ class DaskRows(Rows):
             _delayed(_find, self._points(blocks, rows.start), test, rows.start)
             for blocks, rows in self._runs()
         ]
-        return base.joined(sys.modules["dask"].compute(*found))
+        return base.joined(_compute(*found))
 
     def _pieces(self, wanted: Array) -> list[Any]:
         """Return delayed pieces that hold these rows, which are distinct and in order."""
@@ -203,7 +208,7 @@ class DaskRows(Rows):
 def _gather(sides: list[DaskRows], rows: slice | Array) -> list[Points]:
     rows = np.arange(*rows.indices(sides[0].shape[0])) if isinstance(rows, slice) else rows
     distinct, places = np.unique(rows, return_inverse=True)
-    computed = sys.modules["dask"].compute(*(side._pieces(distinct) for side in sides))
+    computed = _compute(*(side._pieces(distinct) for side in sides))
     in_order = np.array_equal(distinct, rows)
     return [points if in_order else points[places] for points in map(stacked, computed)]
 
@@ -220,7 +225,6 @@ class DaskArrayRows(DaskRows):
         self.collection = array[None] if self.is_vector else array
         self.name, self.dtype, self._as_block = name, array.dtype, as_block
         self.is_sparse = not isinstance(array._meta, np.ndarray)
-        self.has_fixed_order = not math.isnan(array.shape[0])  # it may come from a frame
         self._lefts = np.cumsum([0, *self.collection.chunks[1][:-1]]).tolist()
 
     @property
@@ -276,7 +280,6 @@ def _in_columns(as_block: AsBlock, labels: Any, part: Any, place: Place) -> Poin
 
 
 class DaskFrameRows(DaskRows):
-    has_fixed_order = False
     _lefts = (0,)
 
     def __init__(self, frame: Any, example: Any, name: str, as_block: AsBlock) -> None:
@@ -297,6 +300,12 @@ class DaskFrameRows(DaskRows):
         order = names.positions_of(columns, frame.columns.tolist(), name)
         frame = frame if order is None else frame[frame.columns[order].tolist()]
         example = frame._meta
+        texts = [label for label, dtype in example.dtypes.items() if dtype == "string"]
+        if len(texts) == len(example.columns) == 1:
+            raise InputTypeError(
+                f"column {texts[0]!r} of {name} holds text; if it held vectors, make the frame "
+                'with Dask\'s setting "dataframe.convert-string" off'
+            )
         if any(dtype.kind == "O" for dtype in example.dtypes):  # only a value shows what they are
             heads = (part.head(1) for part in frame.partitions)
             example = next((head for head in heads if len(head)), example)
@@ -314,11 +323,11 @@ class DaskFrameRows(DaskRows):
     @functools.cached_property
     def _heights(self) -> tuple[int, ...]:  # type: ignore[override]
         counts = [_delayed(len, part) for (part,) in self._grid]
-        return tuple(sys.modules["dask"].compute(*counts))
+        return tuple(_compute(*counts))
 
     def gathered(self) -> Rows:
         self._require_room(self.shape[0])
-        frame = self.collection.compute()  # its index and its values, from one run
+        (frame,) = _compute(self.collection)  # its index and its values, from one run
 
         def container(points: Points) -> Any:
             result = pandas_frames.as_frame(

@@ -22,7 +22,7 @@ def holds_vectors(column: Any) -> bool:
     first: Any = next(iter(column.dropna()), None)
     if not (isinstance(first, list | tuple) or getattr(first, "ndim", 0) == 1):
         return False
-    return len(first) > 0 and not isinstance(first[0], str)  # a list of tags is no vector
+    return len(first) > 0 and not isinstance(next(iter(first)), str)  # a list of tags is no vector
 
 
 def column_vectors(column: Any, place: Place, exact: bool) -> Array:
@@ -72,7 +72,8 @@ def frame_values(frame: Any, place: Place, exact: bool) -> tuple[Points, Sequenc
         if not fills.any():
             if exact:
                 _require_exact_integers(frame, [dtype.subtype for dtype in dtypes], place)
-            return frame.sparse.to_coo(), labels
+            common = sparse_dtype(np.result_type(np.uint8, *(each.subtype for each in distinct)), 0)
+            return (frame if len(distinct) == 1 else frame.astype(common)).sparse.to_coo(), labels
         if np.isnan(fills).all() and frame.sparse.density < 1:
             raise InputError(
                 f"{place.name} is a sparse frame whose gaps are NaN, as from_spmatrix leaves them "
@@ -82,7 +83,9 @@ def frame_values(frame: Any, place: Place, exact: bool) -> tuple[Points, Sequenc
     vectors = [at for at, column in enumerate(columns) if holds_vectors(column)]
     if vectors:
         chosen = values.only_vector_column(vectors, labels, place.name)
-        return column_vectors(columns[chosen], place, exact), None
+        rows = column_vectors(columns[chosen], place, exact)
+        loose = sum(dtype.kind in "fiub" for dtype in dtypes)
+        return values.require_vectors_outweigh(rows, labels[chosen], loose, place.name), None
     numbers = [column_numbers(column, place) for column in columns]
     return values.from_columns(numbers, place, exact), labels
 

@@ -8,6 +8,7 @@ import mmap
 import os
 import shutil
 import tempfile
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -27,6 +28,7 @@ from lowdim.runtime.memory import describe_bytes
 from lowdim.runtime.pipeline import ahead, mapped
 from lowdim.runtime.threads import Workers
 
+_SEEKING = threading.Lock()
 _WORTH_MAPPING = 1 << 20  # bytes; less is quicker to copy
 
 
@@ -91,7 +93,15 @@ class DenseFile(FileRows):
         return np.ndarray((len(rows), self.shape[1]), self.dtype, mapping, slack)
 
     def _read(self, at: int, into: Array) -> None:
-        if os.preadv(self._file.fileno(), [into.data], self._offset + at) < into.nbytes:
+        if hasattr(os, "preadv"):  # which threads and forks can share
+            size = os.preadv(self._file.fileno(), [into.data], self._offset + at)
+        else:
+            with _SEEKING:
+                position = self._file.tell()
+                self._file.seek(self._offset + at)
+                size = self._file.readinto(into.reshape(-1).view(np.uint8))  # type: ignore[attr-defined]
+                self._file.seek(position)
+        if size < into.nbytes:
             raise InputError("a file became shorter while it was being read")
 
     def __getitem__(self, rows: slice) -> Array:
@@ -102,8 +112,11 @@ class DenseFile(FileRows):
         columns = range(*columns.indices(self.shape[1]))
         adjacent = isinstance(rows, range) and rows.step == 1 and len(columns) == self.shape[1]
         if adjacent and len(rows) * self._row_bytes >= _WORTH_MAPPING:
-            flags = mmap.MAP_SHARED | getattr(mmap, "MAP_POPULATE", 0)
-            return self._map(rows, flags=flags, prot=mmap.PROT_READ)
+            if hasattr(mmap, "MAP_POPULATE"):
+                return self._map(
+                    rows, flags=mmap.MAP_SHARED | mmap.MAP_POPULATE, prot=mmap.PROT_READ
+                )
+            return self._map(rows, access=mmap.ACCESS_READ)
         out = np.empty((len(rows), len(columns)), self.dtype)
         for row, target in [(rows.start, out)] if adjacent else zip(rows, out, strict=True):
             self._read(row * self._row_bytes + columns.start * self.dtype.itemsize, target)
@@ -214,14 +227,16 @@ def spooled(parts: Iterable[Points], folder: Path | None, into: Spool | None = N
     every = itertools.chain((first.pop(0) for _ in range(len(first))), parts)
     if is_dense:
         collections.deque(mapped(values.append, every, 1), 0)  # while the next block is made
-        return held_if_small(values.all_rows())
+        rows = held_if_small(values.all_rows())
+        # Windows renames no file that is mapped.
+        return MemoryRows(rows.held.copy()) if into and rows.held is not None else rows
     indices, indptr, n, d, size = Spool(folder), Spool(folder), 0, 0, 0
     indptr.append(np.zeros(1, np.int64))
-    for rows in map(sparse.csr_array, every):
-        values.append(rows.data)
-        indices.append(rows.indices.astype(np.int64))
-        indptr.append(rows.indptr[1:].astype(np.int64) + size)
-        n, d, size = n + rows.shape[0], max(d, rows.shape[1]), size + rows.nnz
+    for block in map(sparse.csr_array, every):
+        values.append(block.data)
+        indices.append(block.indices.astype(np.int64))
+        indptr.append(block.indptr[1:].astype(np.int64) + size)
+        n, d, size = n + block.shape[0], max(d, block.shape[1]), size + block.nnz
     return held_if_small(
         SparseFile(values.all_rows(), indices.all_rows(), indptr.all_rows(), (n, d))
     )

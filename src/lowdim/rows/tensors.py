@@ -26,7 +26,10 @@ def tensor_values(tensor: Any) -> Any:
     torch, name = sys.modules["torch"], str(tensor.dtype).removeprefix("torch.")
     if hasattr(np, name):
         return tensor.numpy(force=True)
-    import ml_dtypes
+    try:
+        import ml_dtypes
+    except ModuleNotFoundError:
+        return host_values(tensor)  # a copy
 
     bits = tensor.detach().view(torch.int16 if tensor.element_size() == 2 else torch.int8)
     return bits.numpy(force=True).view(getattr(ml_dtypes, name))

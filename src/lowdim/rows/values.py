@@ -86,6 +86,16 @@ def refuse_missing_vector(place: Place, row: int) -> NoReturn:
     raise InputError(f"{place.name} has no vector at row {place.top + row} (counted from 0)")
 
 
+def require_vectors_outweigh(vectors: Array, label: Any, loose: int, name: str) -> Array:
+    """A few numbers beside vectors are ids or counts. Beside many, the vectors may be that."""
+    if vectors.ndim == 2 and loose > vectors.shape[1]:
+        raise InputError(
+            f"{name} has {loose:,} columns of numbers beside the vectors of {vectors.shape[1]:,} "
+            f"in column {label!r}; pass only those columns that are the points"
+        )
+    return vectors
+
+
 def only_vector_column(found: Sequence[int], labels: Sequence[Any], name: str) -> int:
     if len(found) > 1:
         listed = ", ".join(repr(labels[at]) for at in found[:4])

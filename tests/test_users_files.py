@@ -1,0 +1,351 @@
+"""The files that embedding and single-cell users have, written by their own libraries."""
+
+import gzip
+import json
+import mmap
+import os
+import re
+from pathlib import Path
+
+import anndata
+import h5py
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pyarrow.feather
+import pyarrow.parquet as pq
+import pytest
+import safetensors.numpy
+import scipy.io
+import torch
+import zarr
+from scipy import sparse
+from sklearn.datasets import dump_svmlight_file
+
+import lowdim
+
+X = np.random.default_rng(0).integers(-400, 400, (150, 24)) / 8
+X[np.random.default_rng(1).random(X.shape) < 0.4] = 0
+COUNTS = np.abs(X).astype(np.uint8)
+IDS, GENES = [f"w{at}" for at in range(150)], [f"g{at}" for at in range(24)]
+NOTES = pd.DataFrame({"id": IDS, "text": 'one, "two"\n3', "n_tokens": np.arange(150) ** 2})
+RECORDS = NOTES.assign(embedding=X.tolist())
+WORDS = ['"so', ". . .", 'it"', '"', "1984", "a\u2028b", *IDS[6:]]
+
+
+@pytest.fixture(autouse=True, params=["one block", "many blocks"])
+def _in_a_folder(tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    if request.param == "many blocks":
+        request.getfixturevalue("tiny_blocks")
+
+
+def words(counts, names=WORDS):
+    lines = [" ".join([word, *map(str, row), ""]) for word, row in zip(names, X, strict=True)]
+    return lambda path: Path(path).write_text(
+        "\n".join(["150 24"] * counts + lines) + "\n", "utf-8"
+    )
+
+
+def spark(path):
+    fields = {"type": pa.int8(), "size": pa.int32(), "indices": pa.list_(pa.int32())}
+    kind = pa.struct([*fields.items(), ("values", pa.list_(pa.float64()))])
+    rows = [
+        {"type": 0, "size": 24, "indices": row.nonzero()[0], "values": row[row != 0]}
+        if at > 100
+        else {"type": 1, "values": row}
+        for at, row in enumerate(X)
+    ]
+    table = pa.table({"id": IDS, "label": np.arange(150.0) % 2, "features": pa.array(rows, kind)})
+    pq.write_table(table, path, row_group_size=40)
+
+
+def hugging_face(path):
+    Path(path).mkdir()
+    table, names = pa.table(RECORDS), ["data-00000-of-00002.arrow", "data-00001-of-00002.arrow"]
+    parts = dict(zip(names, (table[:70], table[70:]), strict=True)) | {"cache-1.arrow": table}
+    for name, part in parts.items():
+        with pa.ipc.new_stream(f"{path}/{name}", table.schema) as writer:
+            writer.write_table(part, 30)
+    Path(path, "state.json").write_text(
+        json.dumps({"_data_files": [{"filename": n} for n in names]})
+    )
+
+
+def shards(path):
+    Path(path).mkdir()
+    for at in range(15):
+        np.save(f"{path}/part_{at}.npy", X[10 * at : 10 * at + 10].astype("f4" if at else "f2"))
+
+
+def cells(matrix, **more):
+    obs = pd.DataFrame({"kind": pd.Categorical(["a", "b"] * 75), "n": range(150)}, IDS)
+    return anndata.AnnData(matrix, obs, pd.DataFrame(index=GENES), obsm={"umap": X[:, :2]}, **more)
+
+
+def tenx_folder(path):
+    Path(path).mkdir()
+    with gzip.open(f"{path}/matrix.mtx.gz", "wb") as file:
+        scipy.io.mmwrite(file, sparse.coo_array(X.T))
+    Path(path, "barcodes.tsv").write_text("\n".join(IDS) + "\n")
+    Path(path, "features.tsv.gz").write_bytes(gzip.compress("\tx\n".join([*GENES, ""]).encode()))
+
+
+def user_block(path):
+    with h5py.File(path, "w", userblock_size=512) as file:
+        file["x"] = X
+
+
+def lines_of(rows):
+    return lambda path: Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
+def printed(show, **options):
+    return lambda path: NOTES.assign(v=list(map(show, X))).to_csv(path, index=False, **options)
+
+
+NODES = list(map(str, np.random.default_rng(0).permutation(150)))
+TENSORS = pa.FixedShapeTensorArray.from_numpy_ndarray(X.reshape(150, 4, 6))
+FORMATS = {
+    "lists.csv": (printed(lambda row: str(row.tolist())), IDS),
+    "lists.tsv.gz": (printed(lambda row: str(row.tolist()), sep="\t"), IDS),
+    "numpy.csv": (printed(str), IDS),
+    "numpy repr.csv": (printed(repr), IDS),
+    "numpy scalars.csv": (printed(lambda row: str(list(row))), IDS),
+    "postgres.csv": (printed(lambda row: "{" + ",".join(map(str, row)) + "}"), IDS),
+    "tuples.csv": (printed(lambda row: str(tuple(row.tolist()))), IDS),
+    "joined.tsv": (printed(lambda row: ",".join(map(str, row)), sep="\t"), IDS),
+    "alone.csv": (lambda path: RECORDS.embedding.to_csv(path, index=False), None),
+    "a.jsonl": (lambda path: RECORDS.to_json(path, orient="records", lines=True), IDS),
+    "lines.json.gz": (lambda path: RECORDS.to_json(path, orient="records", lines=True), IDS),
+    "no ending": (lines_of(RECORDS.to_dict("records")), IDS),
+    "array.json": (lambda path: RECORDS.to_json(path, orient="records", indent=2), IDS),
+    "matrix.json": (lambda path: Path(path).write_text(json.dumps(X.tolist())), None),
+    "vectors.jsonl": (lines_of(X.tolist()), None),
+    "nested.jsonl": (
+        lines_of([{"data": {"id": n, "v": v}} for n, v in RECORDS[["id", "embedding"]].to_numpy()]),
+        IDS,
+    ),
+    "loose.jsonl": (lambda path: pd.DataFrame(X).to_json(path, orient="records", lines=True), None),
+    "a.feather": (RECORDS.to_feather, IDS),
+    "polars.arrow": (pl.DataFrame({"id": IDS, "v": X}).write_ipc, IDS),
+    "data set": (hugging_face, IDS),
+    "tensors.parquet": (lambda path: pq.write_table(pa.table({"v": TENSORS}), path), None),
+    "spark.parquet": (spark, IDS),
+    "glove.txt": (words(False), WORDS),
+    "fasttext.vec": (words(True), WORDS),
+    "nodes.txt": (words(True, NODES), NODES),
+    "shards": (shards, None),
+    "dense.zarr": (cells(X).write_zarr, IDS),
+    "csr.zarr": (cells(sparse.csr_matrix(X)).write_zarr, IDS),
+    "csc.zarr": (cells(sparse.csc_matrix(X)).write_zarr, IDS),
+    "10x": (tenx_folder, IDS),
+    "double.safetensors": (lambda path: safetensors.numpy.save_file({"w": X}, path), None),
+    "matlab.mat": (user_block, None),
+}
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("name", FORMATS)
+def test_it_is_read_with_no_options_and_every_command_takes_it(name, run):
+    write, ids = FORMATS[name]
+    write(name)
+    table = lowdim.read(name)
+    np.testing.assert_array_equal(table, X)
+    assert (None if table.ids is None else table.ids.tolist()) == ids
+    name = Path(name).rename(name.replace(" ", "-"))
+    assert run(f"reduce {name} -o out.parquet -k 9 --save-map map")[0] == 0
+    np.testing.assert_allclose(lowdim.read("out.parquet"), lowdim.load("map").apply(X), atol=1e-4)
+    for command in ("neighbors -n 2 -o n.csv", "cluster -c 2 -o c.h5", "apply map -o a.h5ad"):
+        assert run(f"{command} {name}")[0] == 0
+
+
+@pytest.mark.parametrize("ending", ["fbin", "u8bin", "i8bin", "fvecs", "bvecs", "ivecs"])
+def test_the_files_of_vector_benchmarks(ending):
+    rows = COUNTS[:128].astype(
+        {"fb": "<f4", "fv": "<f4", "iv": "<i4", "i8": "i1"}.get(ending[:2], "u1")
+    )
+    content = np.array(rows.shape, "<u4").tobytes() + rows.tobytes()
+    if ending.endswith("vecs"):
+        content = b"".join((24).to_bytes(4, "little") + row.tobytes() for row in rows)
+    Path(f"a.{ending}").write_bytes(content)
+    np.testing.assert_array_equal(lowdim.read(f"a.{ending}").points, rows, strict=True)
+    for damaged in (content[:-1], content + b"\0"):
+        Path(f"b.{ending}").write_bytes(damaged)
+        with pytest.raises(ValueError, match="that it claims"):
+            lowdim.read(f"b.{ending}")
+
+
+def test_10x_gives_cells_with_or_without_transpose():
+    tenx_folder("10x")
+    for transpose in (False, True):
+        table = lowdim.read("10x", transpose=transpose)
+        assert (table.shape, table.columns) == (X.shape, tuple(GENES))
+    assert "its rows are genes" in str(lowdim.read("10x/matrix.mtx.gz"))
+
+
+def test_anndata_in_and_out(run):
+    cells(sparse.csr_matrix(X)).write_h5ad("a.h5ad")
+    assert "--id can carry these columns of obs: kind, n" in str(lowdim.read("a.h5ad"))
+    assert run("reduce a.h5ad -o out.h5ad -k 9 --id kind,n --drop g0 --save-map map")[0] == 0
+    saved = anndata.read_h5ad("out.h5ad")
+    pd.testing.assert_frame_equal(saved.obs, cells(X).obs)
+    np.testing.assert_allclose(
+        saved.obsm["X_lowdim"], lowdim.load("map").apply(X[:, 1:]), atol=1e-9
+    )
+    again = lowdim.read("out.h5ad")
+    assert (again.shape, again.ids.tolist()) == ((150, 9), IDS)
+
+
+def two_kinds(path):
+    np.savez(path, images=np.zeros((150, 4, 4)), onehot=np.eye(150))
+
+
+def delta(path):
+    Path(path, "_delta_log").mkdir(parents=True)
+    RECORDS.to_parquet(f"{path}/part-0.parquet")
+
+
+def text(content):
+    return lambda path: Path(path).write_text(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "cause"),
+    [
+        ("a.pt", lambda path: torch.save(torch.ones(3, 3), path), "PyTorch.*safetensors"),
+        ("model.bin", lambda path: torch.save(torch.ones(3, 3), path), "PyTorch"),
+        ("table", delta, "Delta table.*export"),
+        ("a.mat", lambda path: scipy.io.savemat(path, {"x": X}), "MATLAB.*-v7.3"),
+        ("a.csv.xz", NOTES.to_csv, "xz"),
+        ("a.csv", RECORDS.to_parquet, "it is a .parquet file"),
+        ("a.h5ad", cells(None).write_h5ad, "no X; choose among obsm/umap"),
+        ("a.npz", two_kinds, "images, onehot.*--dataset"),
+        ("a.json", RECORDS.to_json, "one JSON object"),
+        ("a.json", text("[[1, 2], [3, 4]"), "cut short"),
+        ("a.jsonl", text('{"v": [1, 2]}\n{"v": [3]}\n'), "row 1"),
+        ("a.jsonl", text('{"v": [1, 2]}\n{"w": 3}\n'), "'v' is empty at row 1"),
+        ("a.csv", text('v\n"[1, 2]"\n"[1, 2, 3]"\n'), "line 3 has 3 values"),
+        ("a.csv", text('v\n"[1. 2. ... 9.]"\n'), "line 2 was shortened"),
+        ("a.csv", text("a,[1,2,3,4]\nb,[5,6,7,8]\n"), r"'\[1'"),
+        ("a.csv", RECORDS.assign(other=X.tolist()).to_csv, "embedding, other with --features"),
+        ("a.vec", text("3 2\na 0.5 1.5\nb 0.1 0.2\n"), "claims 3 words, but it has 2"),
+        ("a.vec", text("a 0.5 1.5\nb 0.1 0.2 0.3\nc 0.1 0.2\n"), "line 2 has 3 values"),
+    ],
+)
+def test_what_is_not_read_is_refused_by_its_true_name(name, write, cause):
+    write(name)
+    with pytest.raises(ValueError, match=cause):
+        lowdim.read(name).points  # noqa: B018
+
+
+def test_a_zipped_zarr_store():
+    with zarr.storage.ZipStore("a.zarr.zip", mode="w") as store:
+        zarr.create_array(store, name="X", data=X)
+    np.testing.assert_array_equal(lowdim.read("a.zarr.zip"), X)
+
+
+def test_a_parquet_folder_is_as_pandas_sees_it():
+    frame = pd.DataFrame(X, columns=GENES).assign(site=["north", "south", "east"] * 50, year=2020)
+    frame.to_parquet("parts", partition_cols=["site", "year"], index=False)
+    part = next(Path("parts/site=north").rglob("*.parquet"))
+    part.rename(part.with_name("000000_0"))
+    table, expected = lowdim.read("parts"), pd.read_parquet("parts")
+    np.testing.assert_array_equal(table, expected[GENES])
+    assert {name: ids.tolist() for name, ids in table.labels.items()} == expected[
+        ["site", "year"]
+    ].to_dict("list")
+
+
+@pytest.mark.parametrize("second", [[None] * 75, pd.Categorical(["a"] * 75)], ids=["null", "codes"])
+def test_parts_whose_types_differ(second):
+    Path("parts").mkdir()
+    frame, many = pd.DataFrame(X, columns=GENES), ["a", *map(str, range(300))]
+    first = pd.Categorical(["a"] * 75, many) if second[0] else ["a"] * 75
+    frame[:75].astype("f4").assign(note=first).to_parquet("parts/0.parquet", index=False)
+    frame[75:].assign(note=second).to_parquet("parts/1.parquet.gzip", index=False)
+    table = lowdim.read("parts")
+    np.testing.assert_array_equal(table, X)
+    assert table.ids.tolist() == ["a"] * 75 + list(second)
+
+
+LARGE = [None, *(2**60 + at for at in range(1, 150))]
+KEYS = {
+    "large, with a null": pd.Index(pd.array(LARGE, "Int64"), name="key"),
+    "unsigned": pd.Index(np.arange(150, dtype=np.uint64) ** 2 + np.uint64(2**63), name="key"),
+    "booleans": pd.Index(np.arange(150) % 3 == 0, name="key"),
+    "a range": pd.RangeIndex(1000, 1300, 2, name="key"),
+    "categories": pd.CategoricalIndex(["b", "a", "c"] * 50, name="key"),
+}
+
+
+def _hdf5_ids(path):
+    with h5py.File(path) as file:
+        values = file["labels/0"][:].tolist()
+    return [value.decode() if isinstance(value, bytes) else value for value in values]
+
+
+@pytest.mark.parametrize("kind", KEYS)
+def test_ids_arrive_unchanged_in_every_output(kind, run):
+    pd.DataFrame(X, KEYS[kind], GENES).to_parquet("a.parquet")
+    expected = [None if each is pd.NA else each for each in KEYS[kind].tolist()]
+    as_text = ["" if each is None else str(each) for each in expected]
+    assert lowdim.read("a.parquet").ids.tolist() == expected
+    for name in ("out.parquet", "out.csv", "out.h5", "out.h5ad"):
+        assert run(f"reduce a.parquet -k 5 -o {name}")[0] == 0
+    assert run("neighbors a.parquet -n 1 -o near.parquet")[0] == 0
+    for column in (pq.read_table("out.parquet")["key"], pq.read_table("near.parquet")["query_id"]):
+        assert (column.to_pylist(), column.type) == (expected, pa.array(KEYS[kind]).type)
+    written = pd.read_csv("out.csv", dtype=str, keep_default_na=False).key
+    assert written.tolist() == [each.lower() for each in as_text]
+    assert _hdf5_ids("out.h5") == (as_text if None in expected else expected)
+    saved = anndata.read_h5ad("out.h5ad").obs.key.tolist()
+    assert [None if each is pd.NA else each for each in saved] == expected
+
+
+def test_ids_in_json_stay_as_they_are():
+    ids = {"day": "2024-01-01", "hash": 2**64 - 1, "big": 2**60 + 1}
+    lines_of([ids | {"v": row} for row in X.tolist()])("a.jsonl")
+    assert {name: own[7] for name, own in lowdim.read("a.jsonl").labels.items()} == ids
+
+
+@pytest.mark.parametrize("comment", [None, "it states its base"])
+def test_two_svmlight_files_count_alike(run, comment):
+    data = np.abs(X[:20]) + 1
+    data[:, 0] = 0  # the first feature is unused
+    queries = data[:5].copy()
+    queries[0, 0], queries[:, -1] = 1e-3, 0  # here it is used, and the last is not
+    for name, rows in (("data.svm", data), ("q.svm", queries)):
+        dump_svmlight_file(
+            rows, np.zeros(len(rows)), name, comment=comment, query_id=range(len(rows))
+        )
+    near = "neighbors data.svm --queries q.svm -n 1 -o out.npy"
+    assert run("reduce data.svm -o small.npy -k 5 --save-map map")[0] == 0
+    if comment is None:
+        for command in (near, "apply map q.svm -o out.npy"):
+            assert "pass --first-index 0" in run(command)[2]
+        near += " --first-index 0"
+    assert run(near)[0] == 0
+    distances = np.linalg.norm(queries[:, None] - data, axis=2)
+    assert np.load("out.npy").ravel().tolist() == distances.argmin(axis=1).tolist()
+    assert lowdim.read("data.svm").left_out == ("qid",)
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="reads /proc")
+@pytest.mark.parametrize("options", ["", "--no-check", "--report out.html"])
+def test_as_on_windows(run, monkeypatch, options):
+    """It has neither preadv nor mmap's flags, and renames no file that is mapped."""
+    monkeypatch.delattr(os, "preadv")
+    for name in ("MAP_SHARED", "MAP_POPULATE", "PROT_READ"):
+        monkeypatch.delattr(mmap, name)
+    replace = Path.replace
+
+    def refuse_if_mapped(partial, target):
+        assert not re.search(rf" {partial.stat().st_ino} ", Path("/proc/self/maps").read_text())
+        return replace(partial, target)
+
+    monkeypatch.setattr(Path, "replace", refuse_if_mapped)
+    assert run(f"reduce in.npy -o out.npy -k 200 --save-map map {options}")[0] == 0
+    expected = lowdim.load("map").apply(np.load("in.npy"))
+    np.testing.assert_allclose(np.load("out.npy"), expected, atol=1e-4)
