@@ -56,7 +56,11 @@ def single_spaced(text: str, delimiter: str) -> str:
 
 def is_padded(text: str, delimiter: str) -> bool:
     """Whether a space stands before a cell's opening quote."""
-    return delimiter != " " and f'{delimiter} "' in text
+    if delimiter == " " or '"' not in text:
+        return False
+    codes = np.frombuffer(text.encode(), np.uint8)  # searching for three characters is slow
+    starts = np.flatnonzero(codes[2:] == ord('"'))
+    return bool(((codes[starts] == ord(delimiter)) & (codes[starts + 1] == ord(" "))).any())
 
 
 def records(

@@ -14,7 +14,7 @@ from lowdim.formats.cells import Record
 from lowdim.formats.census import Census, Kind
 from lowdim.formats.layout import Layout
 from lowdim.formats.options import Options
-from lowdim.formats.text import Piece, read_csv, vector_fault, vectors_in
+from lowdim.formats.text import Piece, occurrences, read_csv, vector_fault, vectors_in
 from lowdim.rows.exactness import ALWAYS_EXACT
 from lowdim.rows.points import Array
 
@@ -121,7 +121,7 @@ class Parser:
     def _by_arrow(self, text: str) -> _Split | None:
         """The quick way. It gives None where anything is odd."""
         delimiter = self._layout.delimiter
-        quotes = text.count('"') if self._quoted and '"' in text else 0
+        quotes = occurrences(text, '"') if self._quoted else 0
         if (
             self._layout.width > _WIDE
             or quotes % 2
