@@ -98,6 +98,7 @@ def user_block(path):
 
 
 def lines_of(rows):
+    rows = list(rows)
     return lambda path: Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
@@ -128,6 +129,19 @@ FORMATS = {
         IDS,
     ),
     "loose.jsonl": (lambda path: pd.DataFrame(X).to_json(path, orient="records", lines=True), None),
+    "text.parquet": (NOTES.assign(v=list(map(json.dumps, X.tolist()))).to_parquet, IDS),
+    "python.jsonl": (
+        lines_of(
+            {
+                "id": IDS[at],
+                "title": "\ud83d" if at % 9 else np.nan,
+                "about": {"page": at if at > 99 else "iv"},
+                "v": row,
+            }
+            for at, row in enumerate(X.tolist())
+        ),
+        IDS,
+    ),
     "a.feather": (RECORDS.to_feather, IDS),
     "polars.arrow": (pl.DataFrame({"id": IDS, "v": X}).write_ipc, IDS),
     "data set": (hugging_face, IDS),
@@ -136,6 +150,8 @@ FORMATS = {
     "glove.txt": (words(False), WORDS),
     "fasttext.vec": (words(True), WORDS),
     "nodes.txt": (words(True, NODES), NODES),
+    "savetxt.emb": (lambda path: np.savetxt(path, X), None),
+    "tabs.vec": (lambda path: pd.DataFrame(X, IDS).to_csv(path, sep="\t", header=False), IDS),
     "shards": (shards, None),
     "dense.zarr": (cells(X).write_zarr, IDS),
     "csr.zarr": (cells(sparse.csr_matrix(X)).write_zarr, IDS),
@@ -157,7 +173,12 @@ def test_it_is_read_with_no_options_and_every_command_takes_it(name, run):
     name = Path(name).rename(name.replace(" ", "-"))
     assert run(f"reduce {name} -o out.parquet -k 9 --save-map map")[0] == 0
     np.testing.assert_allclose(lowdim.read("out.parquet"), lowdim.load("map").apply(X), atol=1e-4)
-    for command in ("neighbors -n 2 -o n.csv", "cluster -c 2 -o c.h5", "apply map -o a.h5ad"):
+    for command in (
+        "neighbors -n 2 -o n.csv",
+        "cluster -c 2 -o c.h5",
+        "apply map -o a.h5ad",
+        "apply map -o a.h5",
+    ):
         assert run(f"{command} {name}")[0] == 0
 
 
@@ -207,6 +228,11 @@ def delta(path):
     RECORDS.to_parquet(f"{path}/part-0.parquet")
 
 
+def two_series(path):
+    shards(path)
+    np.save(f"{path}/score_0.npy", X[0])
+
+
 def text(content):
     return lambda path: Path(path).write_text(content)
 
@@ -230,6 +256,24 @@ def text(content):
         ("a.csv", text('v\n"[1. 2. ... 9.]"\n'), "line 2 was shortened"),
         ("a.csv", text("a,[1,2,3,4]\nb,[5,6,7,8]\n"), r"'\[1'"),
         ("a.csv", RECORDS.assign(other=X.tolist()).to_csv, "embedding, other with --features"),
+        ("a.vec", text("a 0.1 0.2\nb 3 0.4 0.5\nc 0.7 0.8\n"), "line 2 has 3 values"),
+        ("a.jsonl", text('{"v": [1, 2]}\n\n{"v": [3, 4}\n'), "line 3 is not"),
+        (
+            "a.parquet",
+            NOTES.assign(v=[row.tobytes() for row in X]).to_parquet,
+            "v may hold the vectors",
+        ),
+        ("a.parquet", NOTES.assign(v=X[:, None].tolist()).to_parquet, "v may hold the vectors"),
+        ("a.csv", NOTES.assign(v=X.astype(str).tolist()).to_csv, "v may hold the vectors"),
+        ("a.csv", NOTES.assign(v=["[1, 2]", "error", "error"] * 50).to_csv, "v may hold the"),
+        ("a.csv", pd.DataFrame(X).assign(at="(40.7, -74.0)").to_csv, "--features 2:25 for the"),
+        (
+            "a.csv",
+            pd.DataFrame(X).assign(t=1.7e9 + np.arange(150) * 1e4 + 0.5).to_csv,
+            "t would swamp",
+        ),
+        ("a.txt", text("sample 400.0 400.5 401.0\na 0.3 0.2 0.3\nb 0.4 0.1 0.6\n"), "header"),
+        ("mixed", two_series, "differ by more than their numbers"),
         ("a.vec", text("3 2\na 0.5 1.5\nb 0.1 0.2\n"), "claims 3 words, but it has 2"),
         ("a.vec", text("a 0.5 1.5\nb 0.1 0.2 0.3\nc 0.1 0.2\n"), "line 2 has 3 values"),
     ],
@@ -238,6 +282,42 @@ def test_what_is_not_read_is_refused_by_its_true_name(name, write, cause):
     write(name)
     with pytest.raises(ValueError, match=cause):
         lowdim.read(name).points  # noqa: B018
+
+
+def test_word_vectors_in_any_order_and_with_options():
+    lines = [" ".join([word, *map(str, row)]) for word, row in zip(WORDS, X, strict=True)]
+    odd = ["# " + " ".join(map(str, X[0])), "<pad>" + " 0" * 24]
+    for order in (odd + lines, odd[::-1] + lines, lines + odd):
+        Path("a.txt").write_text("\n".join(order), "utf-8")
+        assert lowdim.read("a.txt").shape == (152, 24)
+    words(True, IDS)("a.vec")
+    assert lowdim.read("a.vec", ids="word").ids.tolist() == IDS
+    np.testing.assert_array_equal(lowdim.read("a.vec", features="2:9"), X[:, :8])
+
+
+def test_a_parquet_folder_names_its_other_files_and_follows_links():
+    for folder, rows in (("parts", RECORDS[:70]), ("elsewhere", RECORDS[70:])):
+        Path(folder).mkdir()
+        rows.to_parquet(f"{folder}/0.parquet", index=False)
+    Path("parts/more").symlink_to("../elsewhere")
+    Path("elsewhere/back").symlink_to("../parts")
+    Path("parts/README.md").write_text("About")
+    np.save("parts/mean.npy", X[0])
+    table = lowdim.read("parts")
+    np.testing.assert_array_equal(table, X)
+    assert table.left_out == ("README.md", "mean.npy")
+
+
+def test_hdf5_results_hold_the_ids_and_an_impossible_label_is_named(run):
+    lines_of(
+        {"id": name, "about": {}, "v": row} for name, row in zip(IDS, X.tolist(), strict=True)
+    )("a.jsonl")
+    for command in ("cluster -c 2", "neighbors -n 2"):
+        assert run(f"{command} a.jsonl -o out.h5 --force")[0] == 0
+        with h5py.File("out.h5") as file:
+            assert file["ids"].asstr()[:].tolist() == IDS
+    status, _, message = run("reduce a.jsonl -k 5 -o out.parquet")
+    assert (status, "--drop" in message) == (2, True)
 
 
 def test_a_zipped_zarr_store():
@@ -308,6 +388,8 @@ def test_ids_in_json_stay_as_they_are():
     ids = {"day": "2024-01-01", "hash": 2**64 - 1, "big": 2**60 + 1}
     lines_of([ids | {"v": row} for row in X.tolist()])("a.jsonl")
     assert {name: own[7] for name, own in lowdim.read("a.jsonl").labels.items()} == ids
+    lines_of([{"doc": ids | {"v": row}} for row in X.tolist()])("a.jsonl")
+    assert [own[7] for own in lowdim.read("a.jsonl").labels.values()] == list(ids.values())
 
 
 @pytest.mark.parametrize("comment", [None, "it states its base"])

@@ -72,7 +72,12 @@ def neighbors(
         distances, indices = index.query(None if queries is None else asked, count, progress=bar)
         arrays = {"indices": indices, "distances": distances}
         writing.write_arrays(
-            opened[output], output, arrays, lambda: _as_table(asked, data, distances, indices)
+            opened[output],
+            output,
+            arrays,
+            lambda: _as_table(asked, data, distances, indices),
+            ids=data,
+            query_ids=asked,
         )
     lines = [
         *map(str, dict.fromkeys([data, asked])),

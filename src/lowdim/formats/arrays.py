@@ -1,6 +1,7 @@
 """Plain arrays: NumPy's, SciPy's, the vector benchmarks' and safetensors. No pickle is loaded."""
 
 import dataclasses
+import re
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -173,6 +174,12 @@ def read_shards(path: Path, options: Options) -> Table:
     """A folder of .npy files is their rows, in the order of the numbers in their names."""
     every, shapes, dtypes = files_in(path), [], set()
     files = [file for file in every if file.suffix.lower() == ".npy"]
+    series = {re.sub(r"\d+", "N", str(file.relative_to(path))) for file in files}
+    if len(series) > 1:
+        raise InputError(
+            f"its files differ by more than their numbers ({listing(sorted(series), 4)}), so they "
+            "may not be parts of one array; put those that are in a folder of their own"
+        )
     for file in files:
         with reading(str(file)), file.open("rb") as opened:
             shape, _, dtype = _header(opened)

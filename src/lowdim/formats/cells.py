@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from lowdim.errors import InputError
 from lowdim.rows.points import Array
 
-TEXT, CODE, ABSENT, WHOLE, FRACTION, TRUTH, VECTOR = range(7)  # from WHOLE on, a value
+TEXT, PACKED, CODE, ABSENT, WHOLE, FRACTION, TRUTH, VECTOR = range(8)  # from WHOLE on, a value
 PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
 _PATTERNS = {
     # Also numbers with units, brackets or grouped digits, so that they are not taken for text.
@@ -23,6 +23,7 @@ _PATTERNS = {
     CODE: r"^0\d+$",  # 007
     ABSENT: r"(?i)^(|na|#?n/a|nan|null|none|-|\.|\?|#div/0!|#value!)$",
     TRUTH: r"(?i)^(true|false)$",
+    PACKED: r"""^[A-Za-z0-9+/=]{100,}$|^\[+["'][-+]?\d*\.\d""",  # base64, or a list of numerals
     VECTOR: rf"^(\w+\()?([\[{{]+\s*(np\.\w+\()?{PLAIN}\)?[,\s]+(np|[-+.\d])|\({PLAIN}, )"
     rf"|^({PLAIN}[,; ]+){{7}}{PLAIN}",
 }

@@ -17,7 +17,7 @@ _LEAST_COUNTING = 4  # rows
 _SWAMPING, _MOST_SWAMPING = 50, 8  # times the range of all the others together; columns
 
 # The rows of `Census.counts`. The last two add up the values and their squares.
-NUMBERS, FRACTIONS, TEXTS, CODES, VECTORS, SUMS, SQUARES = range(7)
+NUMBERS, FRACTIONS, TEXTS, CODES, VECTORS, PACKED, SUMS, SQUARES = range(8)
 
 
 class Kind(enum.IntEnum):
@@ -62,9 +62,15 @@ class Census:
     def whole(self) -> Array:
         return np.asarray((self.counts[FRACTIONS] == 0) & (self.counts[NUMBERS] > 0))
 
+    @property
+    def may_be_keys(self) -> Array:
+        """Whole numbers, and what could be Unix times with fractions of a second."""
+        return self.whole | ((self.low >= 5e8) & (self.high <= 5e9))
+
     def kinds(self, names: Sequence[str] | None) -> Array:
         """A column of numbers may have bad cells, and one of text a few that look like numbers."""
-        numbers, fractions, texts, codes, vectors = self.counts[:SUMS]
+        numbers, fractions, texts, codes, vectors, packed = self.counts[:SUMS]
+        texts = texts + packed
         numeric = (numbers >= texts) | (4 * fractions >= texts) | (fractions >= SURELY_NUMBERS)
         kinds = np.where(numeric & ~(self.whole & (codes > 0)), Kind.NUMBER, Kind.LABEL)
         for at in np.flatnonzero(self.whole).tolist() if names else ():
@@ -84,12 +90,12 @@ class Census:
         )
 
     def swamping(self, features: Array) -> list[int]:
-        """Return the few whole-number columns, if any, that leave the others no weight."""
+        """Return the few columns of keys or times, if any, that leave the others no weight."""
         ranges = np.nan_to_num(self.high[features] / 2 - self.low[features] / 2)
         order = np.argsort(-ranges, kind="stable")
         for count in range(1, min(_MOST_SWAMPING, len(features) // 2) + 1):
             widest, least = features[order[:count]], ranges[order[count - 1]]
-            if not (self.whole[widest].all() and ranges[order[count]] > 0):
+            if not (self.may_be_keys[widest].all() and ranges[order[count]] > 0):
                 break
             if _SWAMPING * np.linalg.norm(ranges[order[count:]] / least) < 1:
                 return sorted(widest.tolist())

@@ -33,12 +33,12 @@ dask, dask_array = library("dask", "dask"), library("dask.array", "dask")
 
 def _read_part(decoder: Decoder, part: Part, top: int, name: str) -> Any:
     with reading(name):
-        return stacked(list(decoder.blocks(part, top)))
+        return stacked(list(decoder.blocks([part], top)))
 
 
 def _write_part(images: Array, decoder: Decoder, part: Part, path: Path, style: Any) -> None:
     names, options = style
-    carried = Labels(tuple(decoder.labels.names), lambda: decoder.label_batches(part))
+    carried = Labels(tuple(decoder.labels.names), lambda: decoder.label_batches([part]))
     labels = list(carried.columns().values()) if carried.names else []
     with replacing(path) as file:  # a task that is run again leaves one whole part
         table = writing.arrow_table(images, labels, names, decoder.is_list)

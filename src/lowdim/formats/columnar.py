@@ -9,42 +9,25 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from scipy import sparse
 
 from lowdim.errors import InputError
-from lowdim.formats import roles
-from lowdim.formats.census import FRACTIONS, Census, Kind
+from lowdim.formats import roles, vector_columns
+from lowdim.formats.census import PACKED, Census, Kind
 from lowdim.formats.options import Options
-from lowdim.formats.table import Labels, Table
+from lowdim.formats.table import Labels, Table, as_text
 from lowdim.rows import arrow_tables, base
-from lowdim.rows.arrow_tables import first_null, is_number, is_vector
-from lowdim.rows.points import Place, Points
-from lowdim.rows.sparse import as_csr
+from lowdim.rows.arrow_tables import first_null, is_number
+from lowdim.rows.points import Array, Place, Points, dense
 
 _FIRST_ROWS, _LABEL_ROWS = 64, 8192
 
 
 class Part(NamedTuple):
-    """Adjacent rows that can be read alone."""
+    """Adjacent rows that can be read alone. `batches` takes the columns needed, and a height."""
 
     rows: int
-    schemas: Sequence[Any]  # of its batches
-    batches: Callable[
-        [list[str], int], Iterable[Any]
-    ]  # with at least these columns; a hint of their height
-
-
-def _is_spark_vector(kind: Any) -> bool:
-    return pa.types.is_struct(kind) and [*(f.name for f in kind)] == [
-        "type",
-        "size",
-        "indices",
-        "values",
-    ]
-
-
-def _holds_vectors(kind: Any) -> bool:
-    return is_vector(kind) or _is_spark_vector(kind)
+    schemas: Sequence[Any]
+    batches: Callable[[list[str], int], Iterable[Any]]
 
 
 def _without_views(kind: Any) -> Any:
@@ -60,163 +43,170 @@ def _fields(schema: Iterable[Any], prefix: str = "") -> Iterator[Any]:
     """Yield the columns. A record that has vectors in it gives its own, as parent.child."""
     for field in schema:
         name, kind = prefix + field.name, field.type
-        inner = list(_fields(kind, f"{name}.")) if pa.types.is_struct(kind) else []
-        if not _is_spark_vector(kind) and any(_holds_vectors(each.type) for each in inner):
+        is_record = pa.types.is_struct(kind) and not vector_columns.is_spark(kind)
+        inner = list(_fields(kind, f"{name}.")) if is_record else []
+        if any(vector_columns.is_typed(each.type) for each in inner):
             yield from inner
         else:
             yield pa.field(name, _without_views(kind))
 
 
-def _batches(part: Part, schema: Any, height: int) -> Iterator[Any]:
+def _common_type(kinds: list[Any]) -> Any:
+    """The type that holds a column's values in every part: text, if no other does."""
+    if set(kinds) - {pa.null()} == {pa.int64(), pa.uint64()}:
+        return pa.uint64()
+    try:
+        schemas = [pa.schema([("", kind)]) for kind in kinds]
+        return pa.unify_schemas(schemas, promote_options="permissive").types[0]
+    except (pa.ArrowTypeError, pa.ArrowInvalid):
+        return pa.string()
+
+
+def _schema(parts: list[Part]) -> Any:
+    found: dict[str, list[Any]] = {}
+    for schema in (schema for part in parts for schema in part.schemas):
+        if len(set(schema.names)) < len(schema):
+            raise InputError("several of its columns have one name; rename them")
+        for field in _fields(schema):
+            kinds = found.setdefault(field.name, [])
+            kinds += [] if field.type in kinds else [field.type]
+    return pa.schema(
+        (name, _common_type(kinds) if kinds[1:] else kinds[0]) for name, kinds in found.items()
+    )
+
+
+def _column(table: Any, field: Any) -> Any:
+    """Return a column in the type of `field`; nulls, if this table lacks it."""
+    while table.schema.get_field_index(field.name) < 0:
+        table, nested = table.flatten(), table
+        if table.schema == nested.schema:
+            return pa.nulls(len(table), field.type)
+    column = table[field.name]
+    return as_text(column) if field.type == pa.string() else column.cast(field.type)
+
+
+def _tables(parts: Iterable[Part], schema: Any, height: int) -> Iterator[Any]:
     """Yield tables of just these columns, in these types."""
-    for batch in part.batches(schema.names, height):
-        table = pa.table(batch)
+    for table in (
+        pa.table(batch) for part in parts for batch in part.batches(schema.names, height)
+    ):
         if table.schema != schema:
-            while (
-                not set(schema.names) <= set(table.schema.names)
-                and table.flatten().schema != table.schema
-            ):
-                table = table.flatten()
-            given = set(table.schema.names)
-            columns = [
-                table[name] if name in given else pa.nulls(len(table)) for name in schema.names
-            ]
-            table = pa.table(columns, schema.names).cast(schema)
+            table = pa.table([_column(table, field) for field in schema], schema=schema)
         yield from (table.slice(top, height) for top in range(0, len(table), height))
 
 
-def _other_width(row: int, width: int, expected: Any) -> InputError:
-    return InputError(f"row {row} (counted from 0) has {width:,} values, and not {expected:,}")
-
-
-def _spark_rows(vectors: Any, place: Place) -> Any:
-    """Spark keeps each row as a dense or a sparse vector, whichever is shorter."""
-    kinds, sizes, indices, values = vectors.combine_chunks().flatten()
-    lengths, is_dense = np.asarray(pc.list_value_length(values)), np.asarray(kinds) == 1
-    widths, ends = (
-        np.where(is_dense, lengths, np.asarray(sizes.fill_null(0))),
-        np.cumsum([0, *lengths]),
-    )
-    uneven = np.flatnonzero(widths != widths[0])
-    if uneven.size:
-        raise _other_width(place.top + uneven[0], widths[uneven[0]], widths[0])
-    columns = np.arange(ends[-1]) - np.repeat(ends[:-1], lengths)
-    columns[np.repeat(~is_dense, lengths)] = indices.filter(~is_dense).flatten()
-    return as_csr(
-        sparse.csr_array((values.flatten(), columns, ends), (len(lengths), widths[0])), "it"
-    )
+def _chosen(schema: Any, columns: Iterable[int]) -> Any:
+    return pa.schema(schema.field(int(at)) for at in columns)
 
 
 @dataclasses.dataclass(frozen=True)
 class Decoder:
-    """Turns a part's columns into rows and labels."""
+    """Turns the columns of parts into rows and labels."""
 
     features: Any  # a schema
     labels: Any
+    is_list: bool
     height: int = _FIRST_ROWS
     width: int | None = None
     is_sparse: bool = False
 
-    @property
-    def is_list(self) -> bool:
-        return _holds_vectors(self.features.types[0])
-
-    def blocks(self, part: Part, top: int = 0) -> Iterator[Points]:
-        for table in _batches(part, self.features, self.height):
+    def blocks(self, parts: list[Part], top: int = 0) -> Iterator[Points]:
+        for table in _tables(parts, self.features, self.height):
             for name, column in zip(table.schema.names, table.columns, strict=True):
                 if column.null_count:
                     row = top + first_null(column)
                     raise InputError(f"column {name!r} is empty at row {row} (counted from 0)")
-            if _is_spark_vector(table[0].type):
-                rows = _spark_rows(table[0], Place("it", top))
-                rows = rows if self.is_sparse else rows.toarray()
+            if self.is_list:
+                rows = vector_columns.rows_of(table[0], top)
             else:
                 rows = arrow_tables.table_values(table, Place("it", top), exact=True)[0]
-            if self.width not in (None, rows.shape[1]):
-                raise _other_width(top, rows.shape[1], self.width)
-            yield rows
+            if self.width is not None and rows.shape[1] != self.width:
+                raise vector_columns.other_width(top, rows.shape[1], self.width)
+            yield rows if self.is_sparse else dense(rows)
             top += len(table)
 
-    def label_batches(self, part: Part) -> Iterator[list[Any]]:
-        return (table.columns for table in _batches(part, self.labels, _LABEL_ROWS))
+    def label_batches(self, parts: list[Part]) -> Iterator[list[Any]]:
+        return (table.columns for table in _tables(parts, self.labels, _LABEL_ROWS))
 
 
-def _counts(part: Part, schema: Any, numeric: Any, height: int) -> Iterator[Census]:
-    for table in _batches(part, pa.schema(map(schema.field, numeric.tolist())), height):
-        values = np.column_stack(
-            [column.cast(pa.float64(), safe=False) for column in table.columns]
-        )
-        yield Census.empty(len(schema), len(table)).count(numeric, values)
+def _count_table(table: Any, numeric: Array, width: int) -> Census:
+    values = np.column_stack([column.cast(pa.float64(), safe=False) for column in table.columns])
+    return Census.empty(width, len(table)).count(numeric, values)
 
 
-def _count(schema: Any, numeric: Any, part: Part) -> Census:
+def _count_part(schema: Any, numeric: Array, part: Part) -> Census:
+    tables = _tables([part], _chosen(schema, numeric), base.height(32 * len(numeric)))
     return functools.reduce(
-        operator.add, _counts(part, schema, numeric, base.height(32 * len(numeric)))
+        operator.add, (_count_table(each, numeric, len(schema)) for each in tables)
     )
 
 
-def _roles(schema: Any, parts: list[Part], carried: Sequence[str], options: Options) -> roles.Roles:
-    names, types = schema.names, schema.types
+def _survey(
+    schema: Any, parts: list[Part], carried: Sequence[str], options: Options
+) -> tuple[Array, Census]:
+    """Return the columns' kinds. All rows are counted only if the first leave a doubt."""
+    first, census = next(_tables(parts, schema, _FIRST_ROWS)), Census.empty(len(schema))
     numeric = np.flatnonzero(
-        [is_number(kind) and name not in carried for name, kind in zip(names, types, strict=True)]
+        [is_number(field.type) and field.name not in carried for field in schema]
     )
-    vectors, known = np.array(list(map(_holds_vectors, types)), bool), Census.empty(len(names))
-    if len(numeric) and options.features is None and not (vectors.any() and not options.selects):
-        known = next(_counts(parts[0], schema, numeric, _FIRST_ROWS))
-        if (
-            known.counts[FRACTIONS, numeric] == 0
-        ).any():  # only whole numbers can be ids, or swamp the rest
-            known = functools.reduce(
-                operator.add, options.map(functools.partial(_count, schema, numeric), parts)
-            )
-    kinds = np.where(vectors, Kind.VECTOR, Kind.LABEL)
-    kinds[numeric] = known.kinds(names)[numeric]
-    found = roles.assign(names, kinds, options)
-    roles.require_no_doubt(names, found, known, options)
-    for at in found.features:
-        if not (is_number(types[at]) or vectors[at]):
-            raise InputError(f"column {names[at]!r} holds {types[at]}, not numbers")
-    return found
+    kinds = np.full(len(schema), Kind.LABEL)
+    for at in np.setdiff1d(np.arange(len(schema)), numeric).tolist():
+        if vector_columns.is_typed(first[at].type) or vector_columns.are_in_text(first[at]):
+            kinds[at] = Kind.VECTOR
+    if len(numeric) and options.features is None and (options.selects or Kind.VECTOR not in kinds):
+        census = _count_table(first.select(numeric.tolist()), numeric, len(schema))
+        if census.may_be_keys.any():
+            counts = options.map(functools.partial(_count_part, schema, numeric), parts)
+            census = functools.reduce(operator.add, counts)
+    for at in np.flatnonzero(kinds == Kind.LABEL).tolist():
+        census.counts[PACKED, at] = (
+            vector_columns.may_be_packed(first[at]) if at not in numeric else 0
+        )
+    kinds[numeric] = census.kinds(schema.names)[numeric]
+    return kinds, census
+
+
+def _count_spark_values(parts: list[Part], features: Any) -> int:
+    """Return how many values are stored, or 0 if every row is dense."""
+    stored, is_sparse = 0, False
+    for table in _tables(parts, features, _LABEL_ROWS // 8):
+        kinds, _, _, values = table[0].flatten()
+        stored, is_sparse = (
+            stored + len(pc.list_flatten(values)),
+            is_sparse or pc.min(kinds).as_py() == 0,
+        )
+    return max(stored, 1) if is_sparse else 0
 
 
 def table_of(
     name: str, parts: list[Part], options: Options, carried: Sequence[str] = ()
 ) -> tuple[Table, Decoder]:
     """`carried` are the columns that the format itself says are no features."""
-    parts = [part for part in parts if part.rows]
-    if not parts:
+    n, schema = sum(part.rows for part in parts), _schema(parts)
+    if not n:
         raise InputError("it has no rows")
-    schemas = list(dict.fromkeys(each.remove_metadata() for part in parts for each in part.schemas))
-    schema = pa.schema(_fields(pa.unify_schemas(schemas, promote_options="permissive")))
-    found = _roles(schema, parts, carried, options)
-    decoder = Decoder(*(pa.schema([schema.field(int(at)) for at in each]) for each in found[:2]))
-    stored = 0
-    if _is_spark_vector(decoder.features.types[0]):
-        for table in (
-            each for part in parts for each in _batches(part, decoder.features, _LABEL_ROWS)
-        ):
-            kinds, _, _, values = table[0].flatten()
-            stored += len(pc.list_flatten(values))
-            decoder = dataclasses.replace(
-                decoder, is_sparse=decoder.is_sparse or pc.min(kinds).as_py() == 0
-            )
-    first, n = next(decoder.blocks(parts[0])), sum(part.rows for part in parts)
-    height = base.height(64 * stored / n + 8 if decoder.is_sparse else 4 * first[0].nbytes + 8)
-    decoder = dataclasses.replace(decoder, width=first.shape[1], height=height)
-
-    def stream() -> Iterator[Points]:
-        for part, top in zip(
-            parts, np.cumsum([0, *(part.rows for part in parts)]).tolist(), strict=False
-        ):
-            yield from decoder.blocks(part, top)
-
-    fields = roles.describe(schema.names, found, decoder.is_list)
+    kinds, census = _survey(schema, parts, carried, options)
+    found = roles.assign(schema.names, kinds, options)
+    roles.require_no_doubt(schema.names, found, census, options)
+    features = _chosen(schema, found.features)
+    for at, field in zip(found.features, features, strict=True):
+        if not (is_number(field.type) or kinds[at] == Kind.VECTOR):
+            raise InputError(f"column {field.name!r} holds {field.type}, not numbers")
+    stored = (
+        _count_spark_values(parts, features) if vector_columns.is_spark(features.types[0]) else 0
+    )
+    decoder = Decoder(
+        features, _chosen(schema, found.labels), found.has_vectors, is_sparse=stored > 0
+    )
+    first = next(decoder.blocks(parts))
+    row_bytes = 16 * stored / n if stored else first[0].nbytes
+    decoder = dataclasses.replace(
+        decoder, width=first.shape[1], height=base.height(4 * row_bytes + 8)
+    )
+    fields = roles.describe(schema.names, found, first.shape[1])
     if found.labels:
         names = roles.label_names(schema.names, found)
-        fields["carried"] = Labels(
-            names, lambda: (each for part in parts for each in decoder.label_batches(part))
-        )
-    shape = n, first.shape[1]
-    return Table(
-        name, shape, first.dtype, stream, None, decoder.is_sparse, stored, **fields
-    ), decoder
+        fields["carried"] = Labels(names, lambda: decoder.label_batches(parts))
+    fields |= {"is_sparse": decoder.is_sparse, "stored_values": stored}
+    table = Table(name, (n, first.shape[1]), first.dtype, lambda: decoder.blocks(parts), **fields)
+    return table, decoder

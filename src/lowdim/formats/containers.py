@@ -103,6 +103,13 @@ def _with_cells(table: Table, root: Any, chosen: str, options: Options) -> Table
         for part in (each.split(",") if isinstance(each, str) and each not in cells else [each])
     ]
     wanted = [each for each in given if isinstance(each, str) and each in cells]
+    for each in given:
+        if (
+            isinstance(each, str)
+            and each[:1].isalpha()
+            and each not in (*wanted, *(table.headings or ()))
+        ):
+            raise InputError(f"it has no column {each!r}; those of obs are {listing(cells, 20)}")
     unused = [name for name in cells if name not in wanted]
     labels = {name: cells[name] for name in wanted}
     labels[roles.distinct(["id"], wanted)[0]] = cells.index.astype(str)

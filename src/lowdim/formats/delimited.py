@@ -88,5 +88,5 @@ def read(text: Text, options: Options) -> Table:
         )
     roles.require_no_doubt(found.names, parser.roles, done.count.columns, options)
     carried = done.labels.as_labels(roles.label_names(found.names, parser.roles))
-    fields = roles.describe(found.names, parser.roles, parser.has_vectors)
+    fields = roles.describe(found.names, parser.roles, done.rows.width)
     return Table.of(text.name, done.rows, carried=carried, notes=found.notes, **fields)

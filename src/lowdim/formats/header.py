@@ -69,7 +69,7 @@ class Head:
         if counts and over_fractions and len(own) > 1:
             return True
         are_years = np.asarray(((values >= 1800) & (values <= 2100)).all(axis=1))
-        is_even = is_whole and len(own) > 2 and len(set(steps[0])) == 1
+        is_even = len(own) > 2 and len(set(steps[0])) == 1
         stands_out = ordered[0] and not ordered[1:].all() and (is_even or len(own) >= _LEAST_RISING)
         are_names = (
             is_whole

@@ -21,7 +21,12 @@ from lowdim.rows.points import Array
 _WIDE = 10_000  # columns; Arrow spends kilobytes on each, so more are split by the csv module
 _NARROW = 100  # columns; in wider tables only those at the edges are searched for codes like 007
 _GROUPED = r"^\s*-?[1-9]\d{0,2}[.,]\d{3}\s*$"
-_COUNTED = {census.TEXTS: cells.TEXT, census.CODES: cells.CODE, census.VECTORS: cells.VECTOR}
+_COUNTED = {
+    census.TEXTS: cells.TEXT,
+    census.CODES: cells.CODE,
+    census.VECTORS: cells.VECTOR,
+    census.PACKED: cells.PACKED,
+}
 MARKS = ",."
 
 
@@ -90,7 +95,6 @@ class Parser:
         if layout.names and not layout.names[0]:
             kinds[0] = Kind.LABEL
         self.roles = roles.assign(layout.names, kinds, options)
-        self.has_vectors = bool((kinds[self.roles.features] == Kind.VECTOR).any())
         # Arrow converts the plain columns itself. The others come as text, which shows more.
         is_plain = (known.counts[census.NUMBERS] == known.rows) & ~(known.whole & may_be_codes)
         is_plain &= np.isin(columns, self.roles.features)
@@ -106,7 +110,7 @@ class Parser:
 
     @property
     def guess(self) -> Any:
-        return self.decimal, self.has_vectors, self.roles.features.tolist(), self.roles[1:]
+        return self.decimal, self.roles.features.tolist(), self.roles[1:]
 
     def _records(self, piece: Piece) -> list[Record]:
         delimiter, width = self._layout.delimiter, self._layout.filled
@@ -181,7 +185,7 @@ class Parser:
 
         labels = tuple(map(column, self.roles.labels))
         self._require_no_rows_in_quotes(labels, piece)
-        if self.has_vectors:
+        if self.roles.has_vectors:
             return self._with_vectors(Parsed(count, None, labels), column(features[0]), piece)
         if np.array_equal(features, plain):
             return Parsed(count, values, labels)
@@ -196,7 +200,7 @@ class Parser:
         rows = vectors_in(lists, width)
         if rows is not None:
             return parsed._replace(rows=rows)
-        lines = [record.line for record in self._records(piece)]
+        lines = [f"line {record.line:,}" for record in self._records(piece)]
         return parsed._replace(fault=(at, vector_fault(lists, width, lines)))
 
     def _require_no_rows_in_quotes(self, labels: tuple[Any, ...], piece: Piece) -> None:
@@ -204,7 +208,7 @@ class Parser:
         if self._options.quotes is not None or '"' not in piece.text:
             return
         gap, least = re.escape(self._layout.delimiter), min(3, len(self.roles.features))
-        value = r"[-+.,\deE \[\]]{9,}" if self.has_vectors else r"[-+]?[\d.,]+([eE][-+]?\d+)?"
+        value = r"[-+.,\deE \[\]]{9,}" if self.roles.has_vectors else r"[-+]?[\d.,]+([eE][-+]?\d+)?"
         rows = rf"({gap}{value}){{{least}}}({gap}.*)?\n|\n({value}{gap}){{{least}}}"
         for column in labels:
             found = np.flatnonzero(cells.matching(column, rows))

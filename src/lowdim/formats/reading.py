@@ -39,7 +39,7 @@ _BINARY = {
 _TEXT = {
     "delimited.read": ".csv .tsv .tab",
     "json_text.read": ".json .jsonl .ndjson",
-    "words.read": ".vec .emb",
+    "words.read": ".vec .emb .emd",
     "sparse_text.read_matrix_market": ".mtx",
     "sparse_text.read_svmlight": ".svm .svmlight .libsvm",
 }
@@ -134,10 +134,6 @@ def _read_text(name: str, file: IO[bytes], ending: str, options: Options) -> Tab
             "words.read": words.are_word_vectors,
         }
         reader = next((each for each, test in tests.items() if test(head)), "delimited.read")
-    if reader == "words.read" and (
-        options.selects or options.delimiter or options.header is not None
-    ):
-        reader = "delimited.read"  # these options speak of its columns
     return _call(reader, text, options)
 
 
@@ -159,15 +155,22 @@ def _read_folder(path: Path, options: Options) -> Table:
             raise InputError(f"it holds the splits {listing(splits)}; choose one with --dataset")
         path = path / str(options.dataset)
     files = files_in(path)
-    if any(file.name.removesuffix(".gz").endswith("matrix.mtx") for file in files):
+    tenx = {file.parent for file in files if file.name.removesuffix(".gz").endswith("matrix.mtx")}
+    if tenx and path not in tenx:
+        raise InputError(
+            f"it has matrices of 10x Genomics in {listing(sorted(map(str, tenx)))}; name one"
+        )
+    if tenx:
         return _call("sparse_text.read_10x", path, options)
     endings = {file.suffix.lower() for file in files}
     if not files:
         raise InputError("it is a folder with no files")
-    if ".npy" in endings:
-        return _call("arrays.read_shards", path, options)
-    is_arrow = endings & set(_BINARY["parquet.read_arrow"][0].split())
-    return _call("parquet.read_arrow" if is_arrow else "parquet.read_parquet", path, options)
+    for reader in ("parquet.read_parquet", "parquet.read_arrow"):
+        if endings & set(_BINARY[reader][0].split()):
+            return _call(reader, path, options)
+    return _call(
+        "arrays.read_shards" if ".npy" in endings else "parquet.read_parquet", path, options
+    )
 
 
 def _read(name: str, path: Path, options: Options) -> Table:

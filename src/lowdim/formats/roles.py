@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lowdim.errors import InputError
-from lowdim.formats.census import Census, Kind
+from lowdim.formats.census import PACKED, VECTORS, Census, Kind
 from lowdim.formats.options import Options, Selection
 from lowdim.formats.table import Labels, Table, listing
 from lowdim.rows.names import OUTPUT_PREFIX
@@ -15,6 +15,7 @@ from lowdim.rows.points import Array, dense
 from lowdim.runtime.memory import require_memory
 
 _POSITIONS = re.compile(r"(-?\d+)|(-?\d*):(-?\d*)")
+_FEW = 8  # features; fewer are more likely counts and scores than the points
 
 
 class Roles(NamedTuple):
@@ -22,6 +23,8 @@ class Roles(NamedTuple):
     labels: list[int]
     left_out: list[int]
     is_guess: bool  # nobody named the features
+    has_vectors: bool
+    loose: list[int]  # the columns of numbers that are carried because of those
 
 
 def items_of(selection: Selection) -> Sequence[str | int]:
@@ -88,7 +91,7 @@ def assign(names: Sequence[str] | None, kinds: Array, options: Options) -> Roles
     else:
         features = _resolve(chosen, names, width)
         features = features[free[features]]
-    has_vectors = (kinds[features] == Kind.VECTOR).any()
+    has_vectors = bool((kinds[features] == Kind.VECTOR).any())
     if has_vectors and len(features) > 1:
         listed = listing(title(names, at) for at in features.tolist())
         raise InputError(
@@ -99,7 +102,8 @@ def assign(names: Sequence[str] | None, kinds: Array, options: Options) -> Roles
     is_carried = (kinds == Kind.LABEL) | ((kinds == Kind.NUMBER) & carries_numbers)
     labels = [*ids.tolist(), *np.flatnonzero(free & is_carried).tolist()]
     left_out = sorted({*drop.tolist(), *np.flatnonzero(free).tolist()} - {*labels})
-    return Roles(features, labels, left_out, chosen is None and not has_vectors)
+    loose = np.flatnonzero(free & (kinds == Kind.NUMBER) & has_vectors).tolist()
+    return Roles(features, labels, left_out, chosen is None, has_vectors, loose)
 
 
 def spans(columns: Sequence[int], names: Sequence[str] | None) -> str:
@@ -116,9 +120,16 @@ def require_no_doubt(
     names: Sequence[str] | None, roles: Roles, census: Census, options: Options
 ) -> None:
     features = roles.features
+    packed = [at for at in roles.labels if census.counts[[VECTORS, PACKED], at].any()]
+    if packed and roles.is_guess and not roles.has_vectors and len(features) < _FEW:
+        other = f", or pass --features {spans(features.tolist(), names)}" if len(features) else ""
+        raise InputError(
+            f"{title(names, packed[0])} may hold the vectors, but not as a list of numbers in "
+            f"every row; save them so{other}"
+        )
     if not len(features):
         raise InputError("it has no columns of numbers to use; check --delimiter and --features")
-    if not roles.is_guess or len(features) == options.expected_width:
+    if not roles.is_guess or roles.has_vectors or len(features) == options.expected_width:
         return
     suspects, cause = (
         census.swamping(features),
@@ -138,12 +149,16 @@ def title(names: Sequence[str] | None, at: int) -> str:
     return names[at] if names and names[at] else f"column {at + 1}"
 
 
-def describe(
-    names: Sequence[str] | None, roles: Roles, has_vectors: bool = False
-) -> dict[str, Any]:
-    """Return the fields of a `Table` that follow from its columns' roles."""
+def describe(names: Sequence[str] | None, roles: Roles, width: int) -> dict[str, Any]:
+    """Return the fields of a `Table` of this `width` that follow from its columns' roles."""
+    if roles.is_guess and len(roles.loose) > width:  # as with a place or a box beside the features
+        vectors, loose = spans(roles.features.tolist(), names), spans(roles.loose, names)
+        raise InputError(
+            f"it has {len(roles.loose):,} columns of numbers beside vectors of only {width:,}; "
+            f"pass --features {loose} for the numbers, or --features {vectors} for the vectors"
+        )
     fields: dict[str, Any] = {"left_out": tuple(title(names, at) for at in roles.left_out)}
-    if has_vectors:
+    if roles.has_vectors:
         return fields | {"list_name": title(names, roles.features[0])}
     return fields | {"headings": names and [names[at] for at in roles.features]}
 
@@ -183,5 +198,5 @@ def selected(table: Table, options: Options) -> Table:
             )
         )
         carried = Labels.of(columns | (carried.columns() if carried else {}))
-    fields = describe(names, roles) | {"shape": (n, len(roles.features)), "carried": carried}
+    fields = describe(names, roles, d) | {"shape": (n, len(roles.features)), "carried": carried}
     return table.changed(lambda rows: rows[:, roles.features], **fields)

@@ -75,13 +75,24 @@ class KeptBatches:
             yield pa.ipc.open_stream(self._file.read(stop - start)).read_all()
 
 
+def as_text(column: Any) -> Any:
+    import pyarrow as pa
+
+    try:
+        return column.cast(pa.string())
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, records and raw bytes
+        texts = [None if each is None else str(each) for each in column.to_pylist()]
+        return pa.chunked_array([texts], pa.string())
+
+
+def decoded(column: Any) -> Any:
+    """Return a categorical column's values."""
+    return column.cast(column.type.value_type) if hasattr(column.type, "index_type") else column
+
+
 def _as_array(column: Any) -> Array:
     """NumPy would round integers that have nulls among them."""
-    column = (
-        column.cast(getattr(column.type, "value_type", column.type))
-        if hasattr(column.type, "index_type")
-        else column
-    )
+    column = decoded(column)
     has_gaps = column.null_count and "int" in str(column.type)
     return np.array(column.to_pylist(), object) if has_gaps else np.asarray(column.to_numpy())
 

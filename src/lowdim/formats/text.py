@@ -126,10 +126,10 @@ def vectors_in(texts: list[str], width: int | None = None) -> Array | None:
     return rows[:, :-1] if fits and width in (None, rows.shape[1] - 1) else None
 
 
-def vector_fault(texts: list[str], width: int | None, lines: list[int]) -> InputError:
+def vector_fault(texts: list[str], width: int | None, places: list[str]) -> InputError:
     """Return the error for the first of the lists that `vectors_in` does not take."""
-    for text, line in zip(texts, lines, strict=True):
-        row, place = vectors_in([text]), f"the vector in line {line:,}"
+    for text, where in zip(texts, places, strict=True):
+        row, place = vectors_in([text]), f"the vector in {where}"
         if row is None:
             cause = (
                 "was shortened to '...' when saved" if "..." in text else "is not finite numbers"

@@ -1,16 +1,21 @@
 """Word vectors as word2vec, fastText, GloVe and node2vec write them: a word, then its numbers."""
 
 import collections
+import dataclasses
 import re
 from collections.abc import Iterator
 
+import numpy as np
+
 from lowdim.errors import InputError
 from lowdim.formats.options import Options
+from lowdim.formats.roles import items_of
 from lowdim.formats.table import KeptBatches, Table
 from lowdim.formats.text import Piece, Text, parsed, vector_fault, vectors_in
 from lowdim.rows.points import Array
 from lowdim.rows.spool import spooled
 
+_NUMBER = re.compile(r"[-+]?\.?\d[-+.\de]* ", re.IGNORECASE)
 _FRACTION = re.compile(r"[-+]?\d*\.\d+(e[-+]?\d+)?|[-+]?\de-\d+", re.IGNORECASE)
 
 
@@ -27,27 +32,46 @@ def _shape(head: str) -> tuple[int | None, int]:
 
 
 def are_word_vectors(head: str) -> bool:
+    """Whether a table of spaces has no header, and only fractions after a first column of text."""
     (claimed, width), lines = _shape(head), _lines(head)
-    if claimed is not None or width < 2:
+    if claimed is not None or width < 2 or "\t" in head:
         return claimed is not None
-    words, rows = zip(
-        *((line.partition(" ")[0], line.rsplit(" ", width)[1:]) for line in lines), strict=True
-    )
-    are_quoted = all(word[:1] == '"' for word in words)  # as R writes a table
-    has_fractions = all(any(map(_FRACTION.fullmatch, row)) for row in rows)
-    are_numbers = vectors_in([" ".join(row) for row in rows], width) is not None
-    return are_numbers and has_fractions and not are_quoted and vectors_in(list(words)) is None
+    words = [line.partition(" ")[0] for line in lines]
+    rows = vectors_in([" ".join(line.rsplit(" ", width)[1:]) for line in lines], width)
+    if rows is None or vectors_in(words) is not None or all(word[:1] == '"' for word in words):
+        return False  # R quotes the names of its rows
+    rises = np.asarray((np.diff(rows) > 0).all(axis=1))
+    only_first_rises = width > 2 and rises[0] and not rises[1:].any()  # as wavelengths do
+    first_is_whole = rows[0].any() and not (rows[0] % 1).any()  # as years do
+    columns_have_fractions = bool((rows % 1).any(axis=0).all())
+    return columns_have_fractions and not (only_first_rises or first_is_whole)
+
+
+def _as_table(text: Text, options: Options, has_counts: bool) -> Table:
+    """Options that speak of columns count the words as the first."""
+    from lowdim.formats import delimited
+
+    text.first_line += has_counts
+    return delimited.read(text, dataclasses.replace(options, quotes=options.quotes or False))
 
 
 def read(text: Text, options: Options) -> Table:
     head = text.head()
     (claimed, width), kept = _shape(head), KeptBatches(options.scratch)
+    firsts = [line.partition(" ")[0] for line in _lines(head)]
+    has_no_words = claimed is None and (
+        not width or "\t" in head or all(map(_FRACTION.fullmatch, firsts))
+    )
+    other_ids = set(items_of(options.ids)) - {"word", "1", 0}
+    layout = options.drop, options.features, options.delimiter, options.header
+    if has_no_words or other_ids or any(each is not None for each in layout):
+        return _as_table(text, options, claimed is not None)
 
     def parse(piece: Piece) -> tuple[Array | None, list[str]]:
         words, lists = [], []
         for line in _lines(piece.text):
             word, _, rest = line.partition(" ")
-            while rest.count(" ") >= width and not _FRACTION.match(rest):  # a word with spaces
+            while rest.count(" ") >= width and not _NUMBER.match(rest):  # a word with spaces
                 more, _, rest = rest.partition(" ")
                 word = f"{word} {more}"
             words.append(word)
@@ -55,7 +79,9 @@ def read(text: Text, options: Options) -> Table:
         rows = vectors_in(lists, width)
         if rows is None and lists:
             numbered = enumerate(piece.text.split("\n"), piece.first_line)
-            raise vector_fault(lists, width, [at for at, line in numbered if line.strip(" ")])
+            raise vector_fault(
+                lists, width, [f"line {at:,}" for at, line in numbered if line.strip(" ")]
+            )
         return rows, words
 
     def blocks() -> Iterator[Array]:

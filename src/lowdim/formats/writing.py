@@ -16,7 +16,7 @@ from lowdim.errors import InputError
 from lowdim.formats.containers import RESULT
 from lowdim.formats.errors import library, reading
 from lowdim.formats.roles import distinct
-from lowdim.formats.table import Table
+from lowdim.formats.table import Table, as_text, decoded
 from lowdim.rows import base
 from lowdim.rows.names import output_names
 from lowdim.rows.points import Array, dense
@@ -103,17 +103,6 @@ def _columns(block: Array) -> list[Any]:
     return list(map(pa.array, np.ascontiguousarray(block.T, block.dtype.newbyteorder("="))))
 
 
-def _as_text(column: Any) -> Any:
-    import pyarrow as pa
-
-    try:
-        return column.cast(pa.string())
-    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, structs and raw bytes
-        return pa.array(
-            [None if each is None else str(each) for each in column.to_pylist()], pa.string()
-        )
-
-
 def _defused(column: Any) -> Any:
     """Return a label as text, with an apostrophe before any that a spreadsheet would run."""
     import pyarrow.compute as pc
@@ -122,7 +111,7 @@ def _defused(column: Any) -> Any:
 
     if is_number(column.type):
         return column
-    text = _as_text(column)
+    text = as_text(column)
     runs = pc.and_not(*(pc.match_substring_regex(text, each) for each in (_FORMULA, _PLAIN_NUMBER)))
     return pc.if_else(runs, pc.binary_join_element_wise("'", text, ""), text)
 
@@ -183,9 +172,11 @@ def _write_parquet(file: IO[bytes], table: Table) -> None:
     with contextlib.ExitStack() as stack:
         for block, labels in _dense_blocks(table, True):
             part = arrow_table(block, labels, names, table.list_name is not None)
-            writer = writer or stack.enter_context(
-                pyarrow.parquet.ParquetWriter(file, part.schema, **parquet_options(table, names))
-            )
+            if writer is None:
+                options = parquet_options(table, names)
+                with _holding():
+                    writer = pyarrow.parquet.ParquetWriter(file, part.schema, **options)
+                stack.enter_context(writer)
             writer.write_table(part)
 
 
@@ -203,62 +194,78 @@ def _write_rows(group: Any, name: str, table: Table) -> Any:
     return points
 
 
-def _write_hdf5(file: IO[bytes], table: Table) -> None:
+@contextlib.contextmanager
+def _holding() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OverflowError, NotImplementedError) as error:
+        way_out = "write CSV, or leave it out with --drop"
+        raise InputError(f"this format cannot hold a label ({error}); {way_out}") from error
+
+
+def _write_label(container: Any, name: str, column: Any) -> None:
     """Numbers keep their type, unless there are nulls among them, which only text can show."""
     import pyarrow as pa
 
-    from lowdim.rows.arrow_tables import is_number
+    column = decoded(column)
+    is_whole = pa.types.is_integer(column.type) or pa.types.is_boolean(column.type)
+    is_plain = pa.types.is_floating(column.type) or (is_whole and not column.null_count)
+    with _holding():
+        container[name] = (column if is_plain else as_text(column).fill_null("")).to_numpy()
 
+
+def _write_hdf5(file: IO[bytes], table: Table) -> None:
     with _hdf5_file(file) as container:
         _write_rows(container, "points", table)
         columns = table.carried.columns() if table.carried else {}
         for at, column in enumerate(columns.values()):
-            column = (
-                column.cast(column.type.value_type)
-                if hasattr(column.type, "index_type")
-                else column
-            )
-            is_plain = is_number(column.type) and "decimal" not in str(column.type)
-            if not is_plain or (column.null_count and not pa.types.is_floating(column.type)):
-                column = _as_text(column).fill_null("")
-            container[f"labels/{at}"] = column.to_numpy()
+            _write_label(container, f"labels/{at}", column)
             container["labels"].attrs["names"] = list(columns)
+
+
+def _obs_column(column: Any) -> Any:
+    """Text becomes categories, and whole numbers with nulls pandas's own kind."""
+    import pandas as pd
+    import pyarrow as pa
+
+    kind = column.type
+    if pa.types.is_integer(kind) or pa.types.is_boolean(kind):
+        nullable = "boolean" if pa.types.is_boolean(kind) else str(kind).title().replace("Ui", "UI")
+        return pd.array(column.to_pylist(), nullable) if column.null_count else column.to_numpy()
+    is_kept = pa.types.is_floating(kind) or pa.types.is_dictionary(kind)
+    return (column if is_kept else as_text(column).dictionary_encode()).to_pandas()
+
+
+def _obs(table: Table) -> Any:
+    """Return the labels as AnnData's frame, indexed by the first that tells the rows apart."""
+    import pandas as pd
+
+    columns = table.carried.columns() if table.carried else {}
+    names = distinct([name.replace("/", "_") for name in columns], taken=["_index"])
+    cells = pd.DataFrame(
+        dict(zip(names, map(_obs_column, columns.values()), strict=True)), range(table.shape[0])
+    )
+    keys = [
+        name
+        for name in ["id", *names]
+        if name in cells and cells[name].is_unique and not cells[name].hasnans
+    ]
+    cells.index = pd.Index(list(map(str, cells[keys[0]] if keys else cells.index)), object)
+    is_text = keys and isinstance(cells[keys[0]].dtype, pd.CategoricalDtype)
+    return cells.drop(columns=keys[0]) if is_text else cells
 
 
 def _write_h5ad(file: IO[bytes], table: Table) -> None:
     import pandas as pd
-    import pyarrow as pa
 
-    anndata, cells = library("anndata", "anndata"), pd.DataFrame(index=range(table.shape[0]))
-    for name, column in (table.carried.columns() if table.carried else {}).items():
-        if pa.types.is_integer(column.type) or pa.types.is_boolean(column.type):
-            values = pd.array(column.to_pylist()) if column.null_count else column.to_numpy()
-        else:
-            is_kept = pa.types.is_floating(column.type) or pa.types.is_dictionary(column.type)
-            values = (column if is_kept else _as_text(column).dictionary_encode()).to_pandas()
-        cells[name.replace("/", "_")] = values
-    index = next(
-        (
-            name
-            for name in ["id", *cells]
-            if name in cells and cells[name].is_unique and not cells[name].hasnans
-        ),
-        None,
-    )
-    cells.index = pd.Index(list(map(str, cells.index if index is None else cells[index])), object)
-    if index is not None and isinstance(cells[index].dtype, pd.CategoricalDtype):
-        del cells[index]  # the index holds text whole
+    anndata, genes = library("anndata", "anndata"), pd.DataFrame(index=pd.Index([], object))
     with _hdf5_file(file) as container:
         container.attrs.update({"encoding-type": "anndata", "encoding-version": "0.1.0"})
-        for name, element in {
-            "obs": cells,
-            "var": pd.DataFrame(index=pd.Index([], object)),
-            "obsm": {},
-        }.items():
-            anndata.io.write_elem(container, name, element)
-        _write_rows(container, RESULT, table).attrs.update(
-            {"encoding-type": "array", "encoding-version": "0.2.0"}
-        )
+        for name, element in {"obs": _obs(table), "var": genes, "obsm": {}}.items():
+            with _holding():
+                anndata.io.write_elem(container, name, element)
+        points = _write_rows(container, RESULT, table)
+        points.attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
 
 
 def write(file: IO[bytes], path: Path, table: Table) -> None:
@@ -305,9 +312,12 @@ class Output:
 
 
 def write_arrays(
-    file: IO[bytes], path: Path, arrays: dict[str, Any], table: Callable[[], Table]
+    file: IO[bytes], path: Path, arrays: dict[str, Any], table: Callable[[], Table], **ids: Table
 ) -> None:
-    """Write named arrays, only the first in a .npy, or the same results as a table."""
+    """Write named arrays, only the first in a .npy, or the same results as a table.
+
+    HDF5 also gets the `ids` of these tables.
+    """
     kind = kind_of(path)
     if kind == "npy":
         np.save(file, next(iter(arrays.values())))
@@ -316,5 +326,8 @@ def write_arrays(
     elif kind == "hdf5":
         with _hdf5_file(file) as container:
             container.update(arrays)
+            for name, source in ids.items():
+                if source.carried:
+                    _write_label(container, name, next(iter(source.carried.columns().values())))
     else:
         write(file, path, table())
