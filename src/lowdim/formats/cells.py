@@ -57,7 +57,7 @@ def single_spaced(text: str, delimiter: str) -> str:
 
 def is_padded(text: str, delimiter: str) -> bool:
     """Whether a space stands before a cell's opening quote."""
-    if delimiter == " " or '"' not in text:
+    if delimiter == " " or " " not in text or '"' not in text:
         return False
     codes = np.frombuffer(text.encode(), np.uint8)  # searching for three characters is slow
     starts = np.flatnonzero(codes[2:] == ord('"'))

@@ -30,7 +30,8 @@ class _Pass:
         self.count, self._decimal = Count(Census.empty(found.filled)), parser.decimal
         self.fault: InputError | None = None
         self.labels, self.last_id = KeptBatches(options.scratch), ""
-        pieces = text.pieces(found.body[0].line, quoted=options.quotes is not False)
+        # Large pieces, because Arrow pays for each column of each.
+        pieces = text.pieces(found.body[0].line, options.quotes is not False, share=1 / 8)
         self.rows = spooled(self._blocks(parsed(parser, pieces)), options.scratch)
 
     def _blocks(self, parts: Iterator[Parsed]) -> Iterator[Array]:
