@@ -1,7 +1,7 @@
 """The guard against rounding.
 
 An image is off by a small share of its row's length. That matters only to *fragile* pairs, whose
-distance is tiny beside their lengths. The guard finds them all, and measures what rounding does.
+distance is tiny beside their lengths. The guard seeks them, and measures what rounding does.
 """
 
 import functools
