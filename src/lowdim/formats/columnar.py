@@ -150,7 +150,8 @@ def _survey(
         [is_number(field.type) and field.name not in carried for field in schema]
     )
     kinds = np.full(len(schema), Kind.LABEL)
-    for at in np.setdiff1d(np.arange(len(schema)), numeric).tolist():
+    others = np.setdiff1d(np.arange(len(schema)), numeric)
+    for at in others.tolist():
         if vector_columns.is_typed(first[at].type) or vector_columns.are_in_text(first[at]):
             kinds[at] = Kind.VECTOR
     if len(numeric) and options.features is None and (options.selects or Kind.VECTOR not in kinds):
@@ -158,10 +159,8 @@ def _survey(
         if census.may_be_keys.any():
             counts = options.map(functools.partial(_count_part, schema, numeric), parts)
             census = functools.reduce(operator.add, counts)
-    for at in np.flatnonzero(kinds == Kind.LABEL).tolist():
-        census.counts[PACKED, at] = (
-            vector_columns.may_be_packed(first[at]) if at not in numeric else 0
-        )
+    for at in others[kinds[others] == Kind.LABEL].tolist():
+        census.counts[PACKED, at] = vector_columns.may_be_packed(first[at])
     kinds[numeric] = census.kinds(schema.names)[numeric]
     return kinds, census
 
@@ -171,10 +170,8 @@ def _count_spark_values(parts: list[Part], features: Any) -> int:
     stored, is_sparse = 0, False
     for table in _tables(parts, features, _LABEL_ROWS // 8):
         kinds, _, _, values = table[0].flatten()
-        stored, is_sparse = (
-            stored + len(pc.list_flatten(values)),
-            is_sparse or pc.min(kinds).as_py() == 0,
-        )
+        stored += len(pc.list_flatten(values))
+        is_sparse |= pc.min(kinds).as_py() == 0
     return max(stored, 1) if is_sparse else 0
 
 
