@@ -52,3 +52,10 @@ def run(tmp_path, monkeypatch, capsys, rng):
         return stop.value.code, *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture(params=["one block", "many blocks"])
+def in_a_folder(tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    if request.param == "many blocks":
+        request.getfixturevalue("tiny_blocks")

@@ -2,9 +2,6 @@
 
 import gzip
 import json
-import mmap
-import os
-import re
 from pathlib import Path
 
 import anndata
@@ -20,25 +17,18 @@ import safetensors.numpy
 import scipy.io
 import torch
 import zarr
+from sample_table import GENES, IDS, X, lines_of
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
 import lowdim
 
-X = np.random.default_rng(0).integers(-400, 400, (150, 24)) / 8
-X[np.random.default_rng(1).random(X.shape) < 0.4] = 0
+pytestmark = pytest.mark.usefixtures("in_a_folder")
+
 COUNTS = np.abs(X).astype(np.uint8)
-IDS, GENES = [f"w{at}" for at in range(150)], [f"g{at}" for at in range(24)]
 NOTES = pd.DataFrame({"id": IDS, "text": 'one, "two"\n3', "n_tokens": np.arange(150) ** 2})
 RECORDS = NOTES.assign(embedding=X.tolist())
 WORDS = ['"so', ". . .", 'it"', '"', "1984", "a\u2028b", *IDS[6:]]
-
-
-@pytest.fixture(autouse=True, params=["one block", "many blocks"])
-def _in_a_folder(tmp_path, monkeypatch, request):
-    monkeypatch.chdir(tmp_path)
-    if request.param == "many blocks":
-        request.getfixturevalue("tiny_blocks")
 
 
 def words(counts, names=WORDS):
@@ -95,11 +85,6 @@ def tenx_folder(path):
 def user_block(path):
     with h5py.File(path, "w", userblock_size=512) as file:
         file["x"] = X
-
-
-def lines_of(rows):
-    rows = list(rows)
-    return lambda path: Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
 
 
 def printed(show, **options):
@@ -308,18 +293,6 @@ def test_a_parquet_folder_names_its_other_files_and_follows_links():
     assert table.left_out == ("README.md", "mean.npy")
 
 
-def test_hdf5_results_hold_the_ids_and_an_impossible_label_is_named(run):
-    lines_of(
-        {"id": name, "about": {}, "v": row} for name, row in zip(IDS, X.tolist(), strict=True)
-    )("a.jsonl")
-    for command in ("cluster -c 2", "neighbors -n 2"):
-        assert run(f"{command} a.jsonl -o out.h5 --force")[0] == 0
-        with h5py.File("out.h5") as file:
-            assert file["ids"].asstr()[:].tolist() == IDS
-    status, _, message = run("reduce a.jsonl -k 5 -o out.parquet")
-    assert (status, "--drop" in message) == (2, True)
-
-
 def test_a_zipped_zarr_store():
     with zarr.storage.ZipStore("a.zarr.zip", mode="w") as store:
         zarr.create_array(store, name="X", data=X)
@@ -350,48 +323,6 @@ def test_parts_whose_types_differ(second):
     assert table.ids.tolist() == ["a"] * 75 + list(second)
 
 
-LARGE = [None, *(2**60 + at for at in range(1, 150))]
-KEYS = {
-    "large, with a null": pd.Index(pd.array(LARGE, "Int64"), name="key"),
-    "unsigned": pd.Index(np.arange(150, dtype=np.uint64) ** 2 + np.uint64(2**63), name="key"),
-    "booleans": pd.Index(np.arange(150) % 3 == 0, name="key"),
-    "a range": pd.RangeIndex(1000, 1300, 2, name="key"),
-    "categories": pd.CategoricalIndex(["b", "a", "c"] * 50, name="key"),
-}
-
-
-def _hdf5_ids(path):
-    with h5py.File(path) as file:
-        values = file["labels/0"][:].tolist()
-    return [value.decode() if isinstance(value, bytes) else value for value in values]
-
-
-@pytest.mark.parametrize("kind", KEYS)
-def test_ids_arrive_unchanged_in_every_output(kind, run):
-    pd.DataFrame(X, KEYS[kind], GENES).to_parquet("a.parquet")
-    expected = [None if each is pd.NA else each for each in KEYS[kind].tolist()]
-    as_text = ["" if each is None else str(each) for each in expected]
-    assert lowdim.read("a.parquet").ids.tolist() == expected
-    for name in ("out.parquet", "out.csv", "out.h5", "out.h5ad"):
-        assert run(f"reduce a.parquet -k 5 -o {name}")[0] == 0
-    assert run("neighbors a.parquet -n 1 -o near.parquet")[0] == 0
-    for column in (pq.read_table("out.parquet")["key"], pq.read_table("near.parquet")["query_id"]):
-        assert (column.to_pylist(), column.type) == (expected, pa.array(KEYS[kind]).type)
-    written = pd.read_csv("out.csv", dtype=str, keep_default_na=False).key
-    assert written.tolist() == [each.lower() for each in as_text]
-    assert _hdf5_ids("out.h5") == (as_text if None in expected else expected)
-    saved = anndata.read_h5ad("out.h5ad").obs.key.tolist()
-    assert [None if each is pd.NA else each for each in saved] == expected
-
-
-def test_ids_in_json_stay_as_they_are():
-    ids = {"day": "2024-01-01", "hash": 2**64 - 1, "big": 2**60 + 1}
-    lines_of([ids | {"v": row} for row in X.tolist()])("a.jsonl")
-    assert {name: own[7] for name, own in lowdim.read("a.jsonl").labels.items()} == ids
-    lines_of([{"doc": ids | {"v": row}} for row in X.tolist()])("a.jsonl")
-    assert [own[7] for own in lowdim.read("a.jsonl").labels.values()] == list(ids.values())
-
-
 @pytest.mark.parametrize("comment", [None, "it states its base"])
 def test_two_svmlight_files_count_alike(run, comment):
     data = np.abs(X[:20]) + 1
@@ -412,22 +343,3 @@ def test_two_svmlight_files_count_alike(run, comment):
     distances = np.linalg.norm(queries[:, None] - data, axis=2)
     assert np.load("out.npy").ravel().tolist() == distances.argmin(axis=1).tolist()
     assert lowdim.read("data.svm").left_out == ("qid",)
-
-
-@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="reads /proc")
-@pytest.mark.parametrize("options", ["", "--no-check", "--report out.html"])
-def test_as_on_windows(run, monkeypatch, options):
-    """It has neither preadv nor mmap's flags, and renames no file that is mapped."""
-    monkeypatch.delattr(os, "preadv")
-    for name in ("MAP_SHARED", "MAP_POPULATE", "PROT_READ"):
-        monkeypatch.delattr(mmap, name)
-    replace = Path.replace
-
-    def refuse_if_mapped(partial, target):
-        assert not re.search(rf" {partial.stat().st_ino} ", Path("/proc/self/maps").read_text())
-        return replace(partial, target)
-
-    monkeypatch.setattr(Path, "replace", refuse_if_mapped)
-    assert run(f"reduce in.npy -o out.npy -k 200 --save-map map {options}")[0] == 0
-    expected = lowdim.load("map").apply(np.load("in.npy"))
-    np.testing.assert_allclose(np.load("out.npy"), expected, atol=1e-4)
