@@ -7,11 +7,13 @@ import sys
 
 SUITES = (
     "core",
+    "check",
     "families",
     "real",
     "guard",
     "smallest",
     "tasks",
+    "clusters",
     "files",
     "interfaces",
     "untuned",

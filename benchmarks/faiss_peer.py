@@ -1,4 +1,4 @@
-"""FAISS, in a process of its own.
+"""FAISS, and SuperKMeans, in a process of its own.
 
 Its wheel shares an OpenMP runtime with scikit-learn's. Once it is loaded, scikit-learn's search and
 k-means run on one core, which would flatter us.
@@ -6,6 +6,7 @@ k-means run on one core, which would flatter us.
 
 import functools
 import multiprocessing
+import time
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -47,7 +48,29 @@ def graph_search(count, breadth):
     return _held["graph"].search(_held["Q"], count)[1]
 
 
-def inertia(count, seed):
-    model = _held["faiss"].Kmeans(_held["X"].shape[1], count, seed=seed)
-    model.train(_held["X"])
-    return model.index.search(_held["X"], 1)[0].sum(dtype=np.float64)
+def _timed_clusters(fit):
+    """Return the time to get centres and labels, and then their inertia in float64."""
+    X, start = _held["X"], time.perf_counter()
+    centres, labels = fit(X)
+    seconds = time.perf_counter() - start
+    return seconds, np.square(X - centres[labels], dtype=np.float64).sum()
+
+
+def faiss_clusters(count, seed):
+    def fit(X):
+        model = _held["faiss"].Kmeans(X.shape[1], count, seed=seed, min_points_per_centroid=1)
+        model.train(X)
+        return model.centroids, model.index.search(X, 1)[1].ravel()
+
+    return _timed_clusters(fit)
+
+
+def super_clusters(count, seed):
+    from superkmeans import SuperKMeans
+
+    def fit(X):
+        model = SuperKMeans(count, X.shape[1], sampling_fraction=1.0, seed=seed)
+        centres = model.train(X)
+        return centres, model.assign_training_points(X, centres)
+
+    return _timed_clusters(fit)

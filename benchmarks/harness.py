@@ -28,6 +28,12 @@ def race(*contenders, rounds=5, patience=8.0, pause=PAUSE):
     return [min(taken) for taken in times]
 
 
+def timed(function):
+    start = time.perf_counter()
+    result = function()
+    return time.perf_counter() - start, result
+
+
 def uncached(function):
     """Make `function` draw its map afresh on every call."""
 

@@ -10,10 +10,11 @@ from benchmarks.harness import duration, header, line, ratio_range
 
 
 def cases():
-    yield "`patches`", datasets.load("patches"), 48
-    yield "`fashion`, first 10,000", datasets.load("fashion")[:10_000], 56
+    yield "`patches`", datasets.load("patches"), 40
+    yield "`fashion`, first 10,000", datasets.load("fashion")[:10_000], 48
+    yield "`fashion`", datasets.load("fashion"), 86
     yield "`leukemia`", datasets.load("leukemia"), 16
-    yield "`fortunes`", datasets.load("fortunes"), 800
+    yield "`fortunes`", datasets.load("fortunes"), 327
     # The search was not tuned on these.
     yield "`onehot`, first 2,000", datasets.load("onehot")[:2000], None
     noise = np.random.default_rng(0).standard_normal((2000, 3000), np.float32)

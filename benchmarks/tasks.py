@@ -1,16 +1,14 @@
-"""Nearest neighbours and k-means, end to end: projecting, tuning and building are all timed."""
+"""Nearest neighbours, end to end: projecting, tuning and building are all timed."""
 
-import time
 from functools import partial
 
 import numpy as np
 from scipy import sparse
-from sklearn.cluster import KMeans
 from sklearn.neighbors import NearestNeighbors
 
 import lowdim
 from benchmarks import datasets, faiss_peer
-from benchmarks.harness import blas_kernels, duration, header, line, race, report, uncached
+from benchmarks.harness import blas_kernels, duration, header, line, race, report, timed, uncached
 
 COUNT = 10
 
@@ -54,12 +52,6 @@ def neighbours(work, X, Q, target, beside_faster):
     return recall
 
 
-def timed(function):
-    start = time.perf_counter()
-    result = function()
-    return time.perf_counter() - start, result
-
-
 def beside_graph(name, X, Q, recall):
     """Each one's time to build and to answer, at the least efSearch that has recall 0.99."""
     index, search = (
@@ -79,24 +71,6 @@ def beside_graph(name, X, Q, recall):
     line(name, *costs, f"{found:.4f} at efSearch {breadth}", even)
 
 
-def clusters(work, X, count, targets):
-    contenders = {
-        "lowdim": lambda seed: uncached(lambda: lowdim.kmeans(X, count, seed=seed))().inertia,
-        "scikit-learn": lambda seed: KMeans(count, random_state=seed).fit(X).inertia_,
-    }
-    if not sparse.issparse(X):
-        faiss_peer.call(faiss_peer.hold, X)
-        contenders["FAISS"] = partial(faiss_peer.call, faiss_peer.inertia, count)
-    lowdim.kmeans(X, count, seed=9)
-    runs = [
-        [time.sleep(0.15) or timed(lambda: each(seed)) for each in contenders.values()]  # noqa: B023
-        for seed in range(5)
-    ]
-    (mine, inertia), *theirs = np.median(runs, axis=0)
-    for name, (taken, other), target in zip(list(contenders)[1:], theirs, targets, strict=False):
-        report(f"{work}, inertia {inertia / other - 1:+.2%}", name, mine, taken, target)
-
-
 def run():
     patches, fashion, fortunes = map(datasets.load, ("patches", "fashion", "fortunes"))
     train, test = fashion[:60_000], fashion[60_000:]
@@ -104,11 +78,10 @@ def run():
     header()
     neighbours("neighbours of every row of `patches`", patches, None, 4, True)
     recall = neighbours("`fashion`, 10,000 in 60,000", train, test, 2.5, True)
+    minilm = datasets.load("minilm")
+    neighbours("`minilm`, 2,000 in 28,000", minilm[2000:], minilm[:2000], None, False)
     neighbours("every row of `fortunes`", fortunes, None, 1 / 1.2, False)
     neighbours("noise, 5,000 in 20,000 x 1,024", noise[5000:], noise[:5000], 1 / 1.2, False)
-    clusters("20 clusters of `patches`", patches, 20, (10, 3))
-    clusters("10 clusters of `fashion`", fashion, 10, (None, None))
-    clusters("20 clusters of `fortunes`", fortunes, 20, (None,))
     print()
     header("data", "lowdim: build + a query", "FAISS HNSW", "its recall", "queries to break even")
     beside_graph("`fashion`, 60,000 rows", train, test, recall)

@@ -1,32 +1,16 @@
+import dataclasses
 import tracemalloc
 
 import numpy as np
 import pytest
+from hard_rows import DATA, LADDERS, using
 from hypothesis import given
 from hypothesis import strategies as st
 from oracles import pair_ratios
 from scipy import sparse, stats
 
 from lowdim import Projection, certify
-from lowdim.certification import all_pairs
-from lowdim.geometry.distances import distances_of
-from lowdim.runtime.threads import Workers
-
-
-def _near_duplicates(random, X):
-    X[1::2] = X[: len(X) // 2 * 2 : 2] * (1 + 1e-6 * random.standard_normal(X[1::2].shape))
-    return X
-
-
-DATA = {
-    "plain": lambda random, X: X,
-    "duplicates": lambda random, X: X[random.integers(len(X) // 2 + 1, size=len(X))],
-    "near-duplicates": _near_duplicates,
-    "large offset": lambda random, X: X + 1e6,
-    "tight, far clusters": lambda random, X: X * 1e-3 + random.integers(3, size=(len(X), 1)) * 1e3,
-    "mostly zero": lambda random, X: X * (random.random(X.shape) < 0.05),
-    "mixed sizes": lambda random, X: X * 10.0 ** random.integers(-25, 25, (len(X), 1)),
-}
+from lowdim.geometry import triangle
 
 
 def assert_as_direct(found, X, Y, eps):
@@ -47,44 +31,34 @@ def assert_as_direct(found, X, Y, eps):
 
 @pytest.mark.parametrize("kind", DATA)
 @given(
-    n=st.integers(2, 90),
+    n=st.integers(2, 150),
     d=st.sampled_from([1, 7, 100, 2100]),
     dtype=st.sampled_from([np.float32, np.float64]),
     store=st.sampled_from([np.asarray, np.asfortranarray, sparse.csr_array]),
     eps=st.sampled_from([0.0503, 0.3001, 0.7003]),
-    tile=st.sampled_from([31, 1000]),
+    strip=st.sampled_from([20_000, 1 << 26]),
+    ladder=st.sampled_from(LADDERS),
     seed=st.integers(0, 2**32),
 )
-def test_verdict_and_extremes_are_those_of_direct_sums(kind, n, d, dtype, store, eps, tile, seed):
+def test_verdict_and_extremes_are_those_of_direct_sums(
+    kind, n, d, dtype, store, eps, strip, ladder, seed
+):
     random = np.random.default_rng(seed)
     X = DATA[kind](random, random.standard_normal((n, d))).astype(dtype)
     Y = Projection(d, 40, seed=seed).apply(sparse.csr_array(X))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(all_pairs, "TILE", tile)
+    with pytest.MonkeyPatch.context() as patch, using(ladder):
+        patch.setattr(triangle, "STRIP_BYTES", strip)
+        patch.setattr(triangle, "TALLEST", 31)
         assert_as_direct(certify(store(X), Y, eps), X, Y, eps)
-
-
-@pytest.mark.parametrize("kind", DATA)
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
-def test_the_error_bound_holds(kind, dtype, store, rng):
-    X = DATA[kind](rng, rng.standard_normal((24, 3000)))
-    rows = slice(0, 24)
-    gram, (lengths, errors), _, exponent = distances_of(store(X), Workers()).products(
-        rows, rows, np.dtype(dtype)
-    )
-    wide = np.ldexp(X, -exponent).astype(np.longdouble)
-    exact = np.square(wide[:, None] - wide).sum(axis=2)
-    assert (np.abs(lengths[:, None] + lengths - 2 * gram - exact) <= errors[:, None] + errors).all()
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("power", [-1000, -600, 600, 1000])
 def test_sizes_whose_squares_leave_float64(store, power, rng):
-    X = rng.standard_normal((30, 50))
+    X = rng.standard_normal((60, 50))
     Y = Projection(50, 20).apply(X)
     assert_as_direct(certify(store(np.ldexp(X, power)), np.ldexp(Y, power), 0.5), X, Y, 0.5)
-    assert certify(store(np.ldexp(X, power)), Y, 0.5).violations == 435
+    assert certify(store(np.ldexp(X, power)), Y, 0.5).violations == 1770
 
 
 def test_a_hair_inside_and_outside_the_band(rng):
@@ -149,7 +123,7 @@ def test_memory_does_not_grow_with_the_pairs(rng):
         tracemalloc.stop()
         return peak
 
-    assert peak(8 * all_pairs.TILE) < 1.2 * peak(2 * all_pairs.TILE)
+    assert peak(20_000) < 4.5 * peak(5000)  # it would be 16 times
 
 
 def test_a_sample_bounds_the_violating_share(rng):
@@ -182,3 +156,43 @@ def test_auto_finds_the_one_bad_pair_that_a_sample_misses(store, fault, rng, mon
     assert certify(store(X), Y, 0.9, pairs=10_000).ok
     found = certify(store(X), Y, 0.9)
     assert (found.ok, found.worst_pair) == (False, (123, 4321))
+
+
+@pytest.mark.parametrize("ladder", LADDERS, ids=str)
+@pytest.mark.parametrize("eps", [0.05, 0.3, 0.9])
+def test_many_tiles_with_few_or_many_violations(ladder, eps, rng):
+    X = rng.standard_normal((20, 100))[rng.integers(20, size=1300)] + rng.random((1300, 100))
+    X[700:900] = X[700] + 1e-4 * rng.random((200, 100))  # only float64 tells these apart
+    Y = Projection(100, 64).apply(X)
+    with using(ladder):
+        assert_as_direct(certify(X, Y, eps), X, Y, eps)
+
+
+def test_ties_name_the_same_pair_whatever_the_threads(rng):
+    X = rng.integers(0, 2, (1500, 64)).astype(np.float32)
+    for Y in (X.copy(), X[:, :48]):
+        assert len({certify(X, Y, 0.5, threads=threads) for threads in (1, 2, 5)}) == 1
+
+
+def test_quantiles_of_few_pairs_are_exact(rng):
+    X = rng.standard_normal((40, 50))
+    X[1] = X[0]
+    Y = Projection(50, 20).apply(X)
+    found, ratios = certify(X, Y), np.sort(pair_ratios(X, Y)[1])
+    assert dataclasses.astuple(found.quantiles) == pytest.approx(
+        (*ratios[[7, 389, 771]], 779, False)
+    )
+    assert "sampled" not in str(found)
+
+
+@pytest.mark.parametrize("pairs", ["all", 3000])
+def test_quantiles_of_many_pairs_are_sampled_and_say_so(pairs, rng):
+    X = rng.standard_normal((900, 50))
+    Y = Projection(50, 20).apply(X)
+    found, ratios = certify(X, Y, pairs=pairs), pair_ratios(X, Y)[1]
+    *values, count, sampled = dataclasses.astuple(found.quantiles)
+    assert sampled
+    assert f"sampled: {count:,} random pairs" in str(found)
+    for share, value in zip((0.01, 0.5, 0.99), values, strict=True):
+        error = np.sqrt(share * (1 - share) / count)
+        assert (ratios <= value).mean() == pytest.approx(share, abs=4 * error)

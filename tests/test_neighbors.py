@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from hard_rows import LADDERS, using
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -11,11 +12,11 @@ from sklearn.neighbors import NearestNeighbors
 
 import lowdim
 from lowdim import NeighborIndex
-from lowdim.kernels.cpu import fixed_point
-from lowdim.kernels.cpu.processor import has_avx2
+from lowdim.geometry.choose import beside
+from lowdim.geometry.precision import Precision
 from lowdim.kernels.cpu.sparse_products import Usage
 from lowdim.neighbors import tuning
-from lowdim.neighbors.products import Precision
+from lowdim.runtime.threads import Workers
 
 
 def structured(rng, n=3000, d=400):
@@ -41,6 +42,15 @@ def recall_of(answer, X, Q=None, metric="euclidean"):
     assert all(len(set(row)) == len(row) for row in indices)
     furthest = np.sort(truth)[:, [indices.shape[1] - 1]]
     return np.mean(distances <= furthest * (1 + 1e-9) + slack)
+
+
+@pytest.fixture(autouse=True)
+def exact_search_at_the_speed_of_floats(monkeypatch):
+    """In bytes, rows as few as these would be searched exactly, on some processors."""
+    seconds = property(
+        lambda index: index.shape[0] * Precision.FLOAT32.pair_seconds(index.shape[1])
+    )
+    monkeypatch.setattr(NeighborIndex, "_exact_seconds", seconds)
 
 
 @pytest.fixture(scope="module")
@@ -127,46 +137,40 @@ def test_the_proven_mode_is_exact(rng, seed):
     assert "probability 0.99" in str(index.last_search)
 
 
+def share_of_false_bounds(index, Q):
+    """How often the small space puts a row further from a query than it is."""
+    space = index._small
+    probe = space.probe(beside(index._data.frame, Q, Workers()), None)
+    truth, false = cdist(Q, index._data.points, "sqeuclidean"), 0
+    for queries, rows, estimates, slacks in space.operand(slice(0, index.shape[0])).below(probe):
+        false += np.count_nonzero(estimates - slacks > truth[queries, rows])
+    return false / truth.size
+
+
+def test_a_proven_space_never_overstates_a_distance(rng):
+    index = NeighborIndex(rng.standard_normal((1200, 1500)), proven=True)
+    assert index.tune().method == "proven"
+    assert share_of_false_bounds(index, rng.standard_normal((100, 1500))) == 0
+
+
+@pytest.mark.parametrize("recall", [0.6, 0.9, 0.999])
+def test_the_recall_that_is_asked_sets_how_often_a_bound_fails(X, rng, recall):
+    index = NeighborIndex(X, recall)
+    assert index.tune().method == "projected"
+    share = share_of_false_bounds(index, structured(rng, 300))
+    assert (1 - recall) / 30 < share < 1 - recall
+
+
 @pytest.mark.parametrize("spread", [1, 0.1, 0.01, 1e-4])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-@pytest.mark.parametrize("first", Precision)
-def test_each_precision_leads_to_the_exact_answer(rng, monkeypatch, spread, metric, first):
-    monkeypatch.setattr("lowdim.neighbors.search.first_precision", lambda data: first)
+@pytest.mark.parametrize("ladder", LADDERS, ids=str)
+def test_each_precision_leads_to_the_exact_answer(rng, spread, metric, ladder):
     X = rng.standard_normal((3, 131)).repeat(300, 0) + spread * rng.standard_normal((900, 131))
-    index = NeighborIndex(X := X.astype(np.float32), metric=metric, recall=1)
+    with using(ladder):
+        index = NeighborIndex(X := X.astype(np.float32), metric=metric, recall=1)
     distances = index.query()[0]
     expected = np.sort(all_distances(X, X, metric))[:, 1:11]
     np.testing.assert_allclose(distances, expected, 1e-9, 1e-12)
-
-
-@pytest.mark.skipif(not has_avx2(), reason="integers are never used")
-def test_tight_clusters_start_in_floats(rng):
-    centres, noise = rng.standard_normal((4, 300)).repeat(30, 0), rng.standard_normal((120, 300))
-    assert Precision.suiting(centres + noise, 1e-7) == Precision.INT16
-    assert Precision.suiting(centres + noise / 100, 1e-7) == Precision.FLOAT32
-
-
-@given(
-    st.integers(1, 20),
-    st.integers(1, 70),
-    st.sampled_from([1, 2, 15, 48, 511, 513, 1030]),
-    st.sampled_from(["normal", "constant", "spike", "zero"]),
-    st.integers(-30, 15),
-    st.booleans(),
-)
-def test_integer_products_stay_within_their_bound(queries, n, d, kind, power, add):
-    rng = np.random.default_rng([queries, n, d])
-    Q, X = rng.standard_normal((queries, d + 5)), rng.standard_normal((n, d + 2))
-    # A constant row rounds every value the same way, and a spike nearly fills 16 bits.
-    row = {"normal": X[0, 2:], "constant": 1, "spike": -np.eye(1, d), "zero": 0}[kind]
-    Q[0, 5:] = X[0, 2:] = row
-    X[-1] *= 10.0**power
-    Q, X, out = Q.astype(np.float32), X.astype(np.float32), np.ones((queries, n), np.float32)
-    fixed_point.Rounded(Q, slice(5, d + 5)).multiply(X, 2, add, out)
-    Q, X = Q[:, 5:].astype(np.float64), X[:, 2:].astype(np.float64)
-    lengths = np.outer(np.linalg.norm(Q, axis=1), np.linalg.norm(X, axis=1))
-    allowed = fixed_point.error_share(d) * lengths + 1e-6 * (lengths + add) + 1e-20
-    assert (abs(out - (Q @ X.T + add)) <= allowed).all()
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
@@ -311,3 +315,21 @@ def test_threads_and_progress(X):
     np.testing.assert_array_equal(answer, NeighborIndex(X, threads=1).query(X[:9]))
     assert shares == sorted(shares)
     assert shares[-1] == 1
+
+
+def test_rows_too_many_to_keep_packed_are_searched_exactly(X, monkeypatch):
+    monkeypatch.setattr("lowdim.geometry.spaces.can_spare", lambda size: False)
+    assert recall_of(NeighborIndex(X, recall=1).query(X[:70] * 1.1), X, X[:70] * 1.1) == 1
+
+
+@pytest.mark.parametrize("size", [1e-12, 1e9])
+def test_a_saved_centre_is_in_the_units_of_the_format(X, size, tmp_path):
+    index = NeighborIndex(X := (X + 1) * np.float32(size))
+    search = index.tune()
+    index.save(tmp_path / "index.npz")
+    unit = 2.0 ** np.ceil(np.log2(np.linalg.norm(X.astype(float), axis=1).max()))
+    centre = np.load(tmp_path / "index.npz")["centre"] * unit
+    np.testing.assert_allclose(centre / size, 1, atol=0.1)
+    again = lowdim.load(tmp_path / "index.npz")
+    again.query()
+    assert again.last_search.shortlist < 2 * search.shortlist

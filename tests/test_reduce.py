@@ -153,3 +153,12 @@ def test_without_the_check_nothing_is_called_certified(rng):
 def test_a_frame_comes_back_with_its_index(rng):
     frame = pd.DataFrame(rng.random((3, 900)), index=[7, 8, 9])
     assert list(lowdim.reduce(frame, eps=0.5).points.index) == [7, 8, 9]
+
+
+def test_a_sampled_check_earns_its_confidence_over_all_its_tries(rng, monkeypatch):
+    monkeypatch.setattr("lowdim.certification.sampling.ALL_PAIRS_WORK", 0)
+    monkeypatch.setattr("lowdim.certification.sampling._MOST_SAMPLE", 1)
+    found = lowdim.reduce(rng.standard_normal((300, 1000)), eps=0.5).certificate
+    assert (found.exact, found.violations, found.confidence) == (False, 0, 0.95)
+    missing_such_a_share = (1 - found.violating_share) ** found.pairs
+    assert 16 * missing_such_a_share == pytest.approx(0.05)  # eight seeds, in two precisions

@@ -139,3 +139,11 @@ def test_a_version_1_file_opens_and_a_newer_one_is_refused(tmp_path, version):
     else:
         with pytest.raises(ValueError, match="upgrade lowdim"):
             Sketch.load(tmp_path / "sketch.npz")
+
+
+def test_the_interval_covers_what_one_batch_loses_to_rounding():
+    sketch = lowdim.Sketch(lowdim.Projection(10, 64))
+    sketch.update([0, 1, 0], [1e20, 1, -1e20])
+    norm = sketch.norm()
+    assert norm == 0
+    assert norm.low <= 1 <= norm.high

@@ -10,7 +10,7 @@ from oracles import assert_product, pair_ratios, worst_distortion
 from scipy import sparse
 
 import lowdim
-from lowdim.fitting import scan, search
+from lowdim.fitting import originals, search
 from lowdim.torch import RandomProjection
 
 RANDOM = np.random.default_rng(0)
@@ -77,8 +77,9 @@ def test_effort_trades_time_for_k_and_repeats(monkeypatch):
     lowest, usual = run(0), run(1)
     assert usual.plan.k < lowest.plan.k < lowdim.plan(300, 400, 0.3).k
     assert lowest.held_back is None
-    monkeypatch.setattr(scan, "KEPT_BYTES", 0)  # as if no distances fitted in memory
     assert run(1, threads=1).projection == usual.projection
+    monkeypatch.setattr(originals, "STORED_TILES", 0)  # as if no distances fitted in memory
+    assert run(1).plan.k <= usual.plan.k + 1
 
 
 def test_at_a_given_k_it_lowers_the_distortion():

@@ -43,8 +43,8 @@ def test_a_streamed_file_agrees_with_memory(run, name, load, family):
 
 def test_tiles_of_a_file_that_fit_in_a_block(run, monkeypatch):
     monkeypatch.setattr("lowdim.rows.base.HELD_BYTES", 0)
-    monkeypatch.setattr("lowdim.certification.all_pairs.TILE", 16)
-    X = np.load("in.npy")
+    monkeypatch.setattr("lowdim.geometry.triangle.STRIP_BYTES", 1 << 19)
+    np.save("in.npy", X := np.random.default_rng(0).standard_normal((150, 2000), np.float32))
     found = lowdim.certify(lowdim.read("in.npy"), X[:, ::2] * 2**0.5)
     assert found.distortion == pytest.approx(worst_distortion(X, X[:, ::2] * 2**0.5))
 

@@ -7,7 +7,7 @@ from lowdim.errors import DistortionError, DistortionWarning
 
 if TYPE_CHECKING:
     from lowdim.bounds.textbook import textbook_dim
-    from lowdim.certification.certificate import Certificate
+    from lowdim.certification.certificate import Certificate, Quantiles
     from lowdim.certification.certify import certify
     from lowdim.clustering.kmeans import Clusters, kmeans
     from lowdim.formats.reading import read
@@ -30,6 +30,7 @@ __all__ = [
     "NeighborIndex",
     "Plan",
     "Projection",
+    "Quantiles",
     "Reduction",
     "Sketch",
     "certify",
@@ -49,6 +50,7 @@ _MODULES = {
     "NeighborIndex": "neighbors.index",
     "Plan": "planning.plan",
     "Projection": "maps.projection",
+    "Quantiles": "certification.certificate",
     "Reduction": "reduction.result",
     "Sketch": "streams.sketch",
     "certify": "certification.certify",

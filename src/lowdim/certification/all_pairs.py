@@ -1,77 +1,106 @@
 """Every pair, a tile at a time.
 
-Inner products in float32 give each ratio an interval. Only the pairs whose interval leaves the
-verdict or an extreme open are summed directly, so the result is that of a float64 computation.
+Cheap products give each ratio an interval. Only the pairs whose interval leaves the verdict or an
+extreme open are summed directly, so the result is that of a float64 computation.
 """
 
-import itertools
 import math
 import threading
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 
 from lowdim.certification.tally import Band, Tally, judge
-from lowdim.geometry.distances import Distances
-from lowdim.kernels.cpu.intervals import bound_ratios, mark_unsettled
-from lowdim.rows.points import FLOAT32, FLOAT64, Array
-from lowdim.runtime.blocks import blocks, ceil_div, length
-from lowdim.runtime.threads import Task, Workers, serial_blas
+from lowdim.geometry.base import Geometry
+from lowdim.geometry.ladder import Ladder
+from lowdim.geometry.operand import TIE
+from lowdim.geometry.triangle import Side, Tile, strips
+from lowdim.rows.points import Array
+from lowdim.runtime.blocks import blocks, length
+from lowdim.runtime.threads import Workers, serial_blas
 
-TILE = 1280  # rows a side: BLAS is at its peak, and a thread holds about 50 MB
-TIE = 1e-10  # a pair that could beat an extreme only by this share is not summed again
-_DIRECT_COST = 12  # of a pair summed directly, in pairs of a float64 Gram matrix
 _DIRECT_AT_ONCE = 1 << 16
 
 
-def _unsettled(
-    x: Distances, y: Distances, first: slice, second: slice, band: Band, dtype: np.dtype[Any]
-) -> tuple[Array, int]:
-    """Return the tile's flat positions that need a direct sum, and the others' violations."""
-    before, after = x.products(first, second, dtype), y.products(first, second, dtype)
-    power = 2 * (after.exponent - before.exponent)
-    if abs(power) > 900:  # the two sides' sizes are so far apart that intervals would overflow
-        every = np.ones(before.gram.shape, bool)
-        return np.flatnonzero(np.triu(every, 1) if first == second else every), 0
-    bound_ratios(*before[:3], *after[:3], math.ldexp(1, power), first == second)
-    lower, upper = before.gram.ravel(), after.gram.ravel()
-    least, most = np.fmin.reduce(upper), np.fmax.reduce(lower)  # certain; NaN is skipped
-    marks = np.empty(len(lower), bool)
-    violations = mark_unsettled(lower, upper, *band, least * (1 - TIE), most * (1 + TIE), marks)
-    for at in (upper == least).argmax(), (lower == most).argmax():
-        if not marks[at] and not np.isnan(lower[at]):
-            marks[at] = True
-            violations -= bool(upper[at] < band.low or lower[at] > band.high)
-    return np.flatnonzero(marks), violations
+def _ends(tally: Tally) -> tuple[float, float]:
+    if tally.least is None or tally.negated_most is None:
+        return math.inf, -math.inf
+    return tally.least.value, -tally.negated_most.value
 
 
-def check_all(x: Distances, y: Distances, band: Band, workers: Workers) -> Tally:
-    threads = workers.count(x.n**2 / 2 * (x.width + y.width + 200) * 25e-12)
-    sides = max(ceil_div(x.n, TILE), math.ceil(math.sqrt(2 * threads)) if threads > 1 else 1)
-    parts = blocks(x.n, ceil_div(x.n, sides))
-    total, lock = Tally(), threading.Lock()
+def _widened(ends: tuple[float, float], share: float) -> tuple[float, float]:
+    return ends[0] * (1 - share), ends[1] * (1 + share)
 
-    def task(first: slice, second: slice) -> Task:
-        nonlocal total
-        size = length(first) * length(second) / (2 if first == second else 1)
-        positions, violations = _unsettled(x, y, first, second, band, FLOAT32)
-        if len(positions) * _DIRECT_COST > size + 64:
-            yield 0
-            positions, violations = _unsettled(x, y, first, second, band, FLOAT64)
-        if len(positions) > 8 * x.n:  # summing them is dearer than hashing every row
-            x.expect_duplicates()
-            y.expect_duplicates()
-        tally = Tally(violations=violations)
-        for some in blocks(len(positions), _DIRECT_AT_ONCE):
-            down, across = np.divmod(positions[some], length(second))
-            tally += judge(x, y, down + first.start, across + second.start, band)
-            yield 0
-        with lock:
-            total += tally
-        yield size / (x.n**2 / 2)
 
-    # The half-size tiles on the diagonal come last, which evens out the threads.
-    tiles = itertools.chain(itertools.combinations(parts, 2), zip(parts, parts, strict=True))
+class _Check:
+    """What the tasks of one check share. The more they have found, the less is left open."""
+
+    def __init__(self, x: Geometry, y: Geometry, band: Band, sample: Tally) -> None:
+        self._x, self._y, self._band, self._sample = x, y, band, sample
+        self._tally, self._lock = Tally(), threading.Lock()
+        self._ladder = Ladder([x, y])
+
+    def _settled_ranges(self) -> Array:
+        """The ratios of scaled distances that are no new extreme: in the band, below, above."""
+        ends = _ends(self._tally), _widened(_ends(self._sample), TIE / 2)
+        least, most = min(each[0] for each in ends), max(each[1] for each in ends)
+        ranges = np.array([self._band, (-math.inf, self._band.low), (self._band.high, math.inf)])
+        ranges[:, 0], ranges[:, 1] = ranges[:, 0].clip(least, None), ranges[:, 1].clip(None, most)
+        ranges[ranges[:, 0] > ranges[:, 1]] = math.inf, -math.inf
+        with np.errstate(all="ignore"):
+            return np.asarray(
+                np.ldexp(ranges, 2 * (self._x.frame.exponent - self._y.frame.exponent))
+            )
+
+    def _add(self, tally: Tally) -> None:
+        with self._lock:
+            self._tally += tally
+
+    def _open_pairs(self, sides: list[Side], tile: Tile) -> tuple[Array, Array]:
+        """Count the tile's certain violations, and return the pairs that need a direct sum."""
+        tried = []
+        for rung in self._ladder.climb():
+            tried.append(rung)
+            before, after = (
+                side.prepared(tile, each) for side, each in zip(sides, rung.precisions, strict=True)
+            )
+            room = rung.room(length(tile.queries), length(tile.rows))
+            found = before[0].unsettled(before[1], *after, self._settled_ranges(), tile.gap, room)
+            if found is not None:
+                break
+        assert found is not None  # the last rung has room for all
+        self._ladder.record(tried, found[0].shape[1] / tile.size)
+        self._add(Tally(violations=found[1]))
+        return tile.numbered(found[0])
+
+    def run(self, sides: list[Side], tiles: list[Tile]) -> Iterator[float]:
+        x, y = self._x, self._y
+        for tile in tiles:
+            first, second = self._open_pairs(sides, tile)
+            if len(first) > 8 * x.n:  # summing them is dearer than hashing every row
+                x.expect_duplicates()
+                y.expect_duplicates()
+            for some in blocks(len(first), _DIRECT_AT_ONCE):
+                self._add(judge(x, y, first[some], second[some], self._band)[0])
+                yield 0
+            yield tile.pairs
+
+    def result(self) -> Tally:
+        """Which ties with the sample's extremes were summed depends on timing, so those stand."""
+        tally, sample = self._tally, self._sample
+        (least, most), (low, high) = _ends(tally), _widened(_ends(sample), TIE)
+        return Tally(
+            tally.duplicates,
+            tally.violations,
+            tally.least if least < low or sample.least is None else sample.least,
+            tally.negated_most if most > high or sample.least is None else sample.negated_most,
+        )
+
+
+def check_all(x: Geometry, y: Geometry, band: Band, sample: Tally, workers: Workers) -> Tally:
+    """The extremes of a `sample` spare most pairs a second look."""
+    check = _Check(x, y, band, sample)
     with serial_blas():
-        workers.run(itertools.starmap(task, tiles), threads)
-    return total
+        for strip in strips([x, y], workers):
+            strip.run(check.run)
+    return check.result()

@@ -5,6 +5,34 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class Quantiles:
+    """How the ratios of distinct rows are spread.
+
+    Attributes
+    ----------
+    low, median, high : float
+        The 1%, 50% and 99% quantiles.
+    pairs : int
+        How many ratios they come from.
+    sampled : bool
+        Those are a uniform sample, and not all pairs.
+    """
+
+    low: float
+    median: float
+    high: float
+    pairs: int
+    sampled: bool
+
+    def __str__(self) -> str:
+        source = f" (sampled: {self.pairs:,} random pairs)" if self.sampled else ""
+        return (
+            f"The median ratio is {self.median:.4g}, and the middle 98% run from {self.low:.4g} "
+            f"to {self.high:.4g}{source}."
+        )
+
+
+@dataclass(frozen=True)
 class Certificate:
     """The distortion of the pairs that were checked. Ratios are of squared distances.
 
@@ -27,6 +55,8 @@ class Certificate:
         The rows that have those ratios.
     violating_share, confidence : float or None
         If sampled with an eps: with this confidence, at most this share of all pairs violate it.
+    quantiles : Quantiles or None
+        The median ratio, and the 1% and 99% quantiles. None if only equal rows were drawn.
     """
 
     ok: bool | None
@@ -42,6 +72,7 @@ class Certificate:
     max_pair: tuple[int, int] | None
     violating_share: float | None
     confidence: float | None
+    quantiles: Quantiles | None = None
 
     @property
     def worst_ratio(self) -> float:
@@ -90,6 +121,8 @@ class Certificate:
                 f"{math.sqrt(self.max_ratio):.4g}); "
                 f"the worst pair is rows {self.worst_pair[0]} and {self.worst_pair[1]}."
             )
+            if self.quantiles is not None:
+                lines.append(str(self.quantiles))
         if self.duplicates:
             lines.append(f"Pairs of equal rows: {self.duplicates:,}.")
         return lines

@@ -6,15 +6,16 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from lowdim.certification.all_pairs import check_all
-from lowdim.certification.certificate import Certificate
+import numpy as np
+
+from lowdim.certification.certificate import Certificate, Quantiles
 from lowdim.certification.sampling import Sides, violating_share_bound
 from lowdim.certification.tally import Band, Tally
 from lowdim.errors import InputError
 from lowdim.geometry.fingerprints import Fingerprints
 from lowdim.rows.base import Rows
 from lowdim.rows.door import as_rows
-from lowdim.rows.points import working_dtype
+from lowdim.rows.points import Array, working_dtype
 from lowdim.runtime import scalars
 from lowdim.runtime.threads import Progress, Workers, thread_limit
 
@@ -39,10 +40,12 @@ def certify(
     eps : float, optional
         The allowed change. Without it the distortion is only measured.
     pairs : "auto", "all" or int
-        "auto" checks all pairs up to 10**12 multiply-adds, and above that a uniform sample and
+        "auto" checks all pairs up to 5 * 10**12 multiply-adds, and above that a uniform sample and
         each row's near neighbours. An integer checks a uniform sample of that size.
-    confidence, seed
-        Of the sample's bound, and of its pairs.
+    confidence : float
+        With which a sample bounds the share of all pairs that are outside `eps`.
+    seed : int
+        Decides the pairs of a sample, and those behind the quantiles.
 
     Examples
     --------
@@ -90,16 +93,16 @@ def check(
     sides = Sides(x, y, every_pair, band, workers)
     sample = None if every_pair else pairs if isinstance(pairs, int) else sides.sample_size()
     if sample is None:
-        assert sides.distances is not None
-        return _certificate(check_all(*sides.distances, band, workers), eps, total)
-    tally, near_pairs, share = sides.check_uniform(sample, seed), 0, None
+        (tally, ratios), is_sample = sides.check_every_pair(seed)
+        return _certificate(tally, eps, total, _quantiles(ratios, is_sample))
+    (tally, ratios), near_pairs, share = sides.check_uniform(sample, seed), 0, None
     if eps is not None:
         share = violating_share_bound(tally.violations, sample, confidence)
     if pairs == "auto" and fingerprints is not None:
         near, near_pairs = sides.check_near(seed, fingerprints)
         tally += near
     return dataclasses.replace(
-        _certificate(tally, eps, sample),
+        _certificate(tally, eps, sample, _quantiles(ratios, sampled=True)),
         exact=False,
         near_pairs=near_pairs,
         violating_share=share,
@@ -110,10 +113,21 @@ def check(
 def unchanged(x: Rows, eps: float | None, workers: Workers) -> Certificate:
     """The certificate of rows beside themselves. Only the equal ones need counting."""
     prints = Fingerprints(x, working_dtype(x.dtype)).read(x, workers.during("checking"))
-    return _certificate(Tally(prints.equal_pairs()), eps, math.comb(x.shape[0], 2))
+    pairs, equal = math.comb(x.shape[0], 2), prints.equal_pairs()
+    quantiles = Quantiles(1.0, 1.0, 1.0, pairs - equal, sampled=False) if pairs > equal else None
+    return _certificate(Tally(equal), eps, pairs, quantiles)
 
 
-def _certificate(tally: Tally, eps: float | None, pairs: int) -> Certificate:
+def _quantiles(ratios: Array, sampled: bool) -> Quantiles | None:
+    if not len(ratios):
+        return None
+    low, median, high = np.quantile(ratios, [0.01, 0.5, 0.99], method="inverted_cdf").tolist()
+    return Quantiles(low, median, high, len(ratios), sampled)
+
+
+def _certificate(
+    tally: Tally, eps: float | None, pairs: int, quantiles: Quantiles | None
+) -> Certificate:
     least, most = tally.least, tally.negated_most
     return Certificate(
         ok=None if eps is None else tally.violations == 0,
@@ -129,4 +143,5 @@ def _certificate(tally: Tally, eps: float | None, pairs: int) -> Certificate:
         max_pair=most.pair if most else None,
         violating_share=None,
         confidence=None,
+        quantiles=quantiles,
     )

@@ -6,7 +6,7 @@ collapsed. So both sides are searched.
 
 import numpy as np
 
-from lowdim.geometry.distances import Distances
+from lowdim.geometry.base import Geometry
 from lowdim.geometry.ratios import sorted_distinct
 from lowdim.kernels.cpu import trees
 from lowdim.kernels.cpu.jit import aligned
@@ -21,12 +21,11 @@ _DEEPEST = 512
 _ROW_SECONDS = 1e-6  # in one tree
 
 
-def _sketch(rows: Distances, random: np.random.Generator, workers: Workers) -> Array:
-    d = rows.take(slice(0, 1)).shape[1]
-    signs = Projection(d, trees.SKETCH, seed=int(random.integers(1 << 63)))
+def _sketch(rows: Geometry, random: np.random.Generator, workers: Workers) -> Array:
+    signs = Projection(rows.d, trees.SKETCH, seed=int(random.integers(1 << 63)))
     sketch = np.empty((rows.n, trees.SKETCH))
     for part in blocks(rows.n, max(64, int((1 << 24) / rows.row_bytes))):
-        Product(signs, 0, d, False, workers).fill(rows.take(part), sketch[part])
+        Product(signs, 0, rows.d, False, workers).fill(rows[part].scaled(), sketch[part])
     return sketch
 
 
@@ -50,7 +49,7 @@ def _neighbours(sketch: Array, random: np.random.Generator, workers: Workers) ->
     return nearest
 
 
-def near_pairs(x: Distances, y: Distances, seed: int, workers: Workers) -> Array:
+def near_pairs(x: Geometry, y: Geometry, seed: int, workers: Workers) -> Array:
     """Return distinct pairs of rows, which are in memory."""
     random, own, codes = np.random.default_rng([seed, 1]), np.arange(x.n), []
     for side in (x, y):

@@ -2,13 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
+from lowdim.certification.all_pairs import check_all
 from lowdim.certification.near import near_pairs
 from lowdim.certification.tally import Band, Tally, judge
-from lowdim.geometry.distances import Distances, distances_of
+from lowdim.geometry.base import Geometry
+from lowdim.geometry.choose import geometry_of
 from lowdim.geometry.fingerprints import Fingerprints
 from lowdim.geometry.ratios import uniform_pairs
 from lowdim.rows import base
@@ -18,12 +21,14 @@ from lowdim.rows.points import Array
 from lowdim.runtime.blocks import blocks, length
 from lowdim.runtime.threads import Workers
 
-ALL_PAIRS_WORK = 1e12  # multiply-adds: about 12 seconds on two cores
+ALL_PAIRS_WORK = 5e12  # multiply-adds: about 6 seconds on two cores with VNNI
 _PAIR_OVERHEAD = 300  # a pair's interval costs as much as this many multiply-adds
 _SAMPLE_WORK, _LEAST_SAMPLE, _MOST_SAMPLE = 2e9, 10_000, 1_000_000
 _LEAST_GATHERED = 100
 _MOST_READ = 100_000  # pairs, where each row is a read from a file or from Dask
 _DRAWN_AT_ONCE, _JUDGED_AT_ONCE = 1 << 18, 1 << 14
+_STEP_SECONDS = 3e-3
+_LEAST_FOR_QUANTILES, _MOST_FOR_QUANTILES, _QUANTILE_WORK = 1000, 20_000, 3e7
 _GROUP_ROWS = 1 << 16
 _CLOSE_SHARES = 2.0 ** -np.arange(10, 50, 4)  # of their lengths; the widest that has few pairs
 
@@ -35,16 +40,23 @@ def violating_share_bound(violations: int, pairs: int, confidence: float) -> flo
     return float(special.betaincinv(violations + 1, pairs - violations, confidence))
 
 
-def _judge_all(x: Distances, y: Distances, pairs: Array, band: Band, workers: Workers) -> Tally:
-    tallies: list[Tally] = []
+class Judged(NamedTuple):
+    tally: Tally
+    ratios: Array  # of the pairs of distinct rows, in no order
+
+
+def _judge_all(x: Geometry, y: Geometry, pairs: Array, band: Band, workers: Workers) -> Judged:
+    found = [(Tally(), np.empty(0))]
 
     def check(part: slice) -> None:
         first, second = np.ascontiguousarray(pairs[part].T)
-        tallies.append(judge(x, y, first, second, band))
+        found.append(judge(x, y, first, second, band))
 
-    seconds = len(pairs) * (x.width + y.width) * 1e-9
-    workers.silent().each(check, blocks(len(pairs), _JUDGED_AT_ONCE), seconds)
-    return sum(tallies, Tally())
+    seconds = x.exact_seconds + y.exact_seconds
+    parts = blocks(len(pairs), min(_JUDGED_AT_ONCE, int(_STEP_SECONDS / seconds) + 1))
+    workers.silent().each(check, parts, len(pairs) * seconds)
+    tallies, ratios = zip(*found, strict=True)
+    return Judged(sum(tallies, Tally()), np.concatenate(ratios))
 
 
 class Sides:
@@ -53,7 +65,7 @@ class Sides:
     def __init__(self, x: Rows, y: Rows, every_pair: bool, band: Band, workers: Workers) -> None:
         self._x, self._y, self._band, self._workers = x, y, band, workers
         self.n, self._row_bytes = x.shape[0], x.row_bytes + y.row_bytes
-        self.distances: tuple[Distances, Distances] | None = None
+        self.geometries: tuple[Geometry, Geometry] | None = None
         if x.is_lazy or y.is_lazy:
             few = math.comb(self.n, 2) <= _LEAST_GATHERED
             if not (every_pair or few or base.fits_in_memory(self.n * self._row_bytes)):
@@ -61,13 +73,13 @@ class Sides:
             if x.is_lazy and y.is_lazy:
                 before, after = x.take_beside(y, ALL)
                 x, y = MemoryRows(before, x.name), MemoryRows(after, y.name)
-        self.distances = distances_of(x, workers.silent()), distances_of(y, workers.silent())
+        self.geometries = geometry_of(x, workers.silent()), geometry_of(y, workers.silent())
 
     def sample_size(self) -> int | None:
         """How many pairs to draw by default, or None to check them all."""
-        if self.distances is None:
+        if self.geometries is None:
             return min(_MOST_READ, max(_LEAST_GATHERED, int(base.HELD_BYTES / self._row_bytes)))
-        x, y = self.distances
+        x, y = self.geometries
         width = x.width + y.width
         if math.comb(self.n, 2) * (width + _PAIR_OVERHEAD) <= ALL_PAIRS_WORK:
             return None
@@ -75,39 +87,55 @@ class Sides:
         count = max(_LEAST_SAMPLE, min(int(_SAMPLE_WORK / (width + 1)), most))
         return count if count < math.comb(self.n, 2) else None
 
-    def _judge(self, pairs: Array) -> Tally:
+    def _judge(self, pairs: Array) -> Judged:
         if not len(pairs):
-            return Tally()
-        if self.distances is not None:
-            return _judge_all(*self.distances, pairs, self._band, self._workers)
+            return Judged(Tally(), np.empty(0))
+        if self.geometries is not None:
+            return _judge_all(*self.geometries, pairs, self._band, self._workers)
         rows, places = np.unique(pairs, return_inverse=True)
         x, y = (
-            distances_of(MemoryRows(points, f"the sample of {side.name}"), self._workers.silent())
+            geometry_of(MemoryRows(points, f"the sample of {side.name}"), self._workers.silent())
             for points, side in zip(
                 self._x.take_beside(self._y, rows), (self._x, self._y), strict=True
             )
         )
-        return _judge_all(x, y, places.reshape(-1, 2), self._band, self._workers).renumbered(rows)
+        tally, ratios = _judge_all(x, y, places.reshape(-1, 2), self._band, self._workers)
+        return Judged(tally.renumbered(rows), ratios)
 
-    def check_uniform(self, count: int, seed: int) -> Tally:
-        """Check `count` pairs drawn uniformly, with replacement."""
-        total = Tally()
+    def check_uniform(self, count: int, seed: int) -> Judged:
+        """Check `count` pairs drawn uniformly, with replacement. Only the first ratios are kept."""
+        total, kept = Tally(), np.empty(0)
         for part in blocks(count, _DRAWN_AT_ONCE):
             random = np.random.default_rng([seed, 0, part.start])
-            total += self._judge(uniform_pairs(self.n, length(part), random))
+            tally, ratios = self._judge(uniform_pairs(self.n, length(part), random))
+            total, kept = total + tally, kept if part.start else ratios
             self._workers.report(part.stop / count)
-        return total
+        return Judged(total, kept)
 
-    def _groups(self) -> Iterator[tuple[Distances, Distances, range]]:
+    def check_every_pair(self, seed: int) -> tuple[Judged, bool]:
+        """Check all pairs. Return also whether the ratios are only those of a uniform sample."""
+        assert self.geometries is not None
+        (x, y), total = self.geometries, math.comb(self.n, 2)
+        if total <= _LEAST_FOR_QUANTILES:
+            every = self._judge(np.column_stack(np.triu_indices(self.n, 1)))
+            self._workers.report(1)
+            return every, False
+        affordable = min(total // 1000, int(_QUANTILE_WORK / (x.width + y.width + 1)))
+        count = min(max(affordable, _LEAST_FOR_QUANTILES), _MOST_FOR_QUANTILES)
+        sample = self._judge(uniform_pairs(self.n, count, np.random.default_rng([seed, 0, 0])))
+        tally = check_all(x, y, self._band, sample.tally, self._workers)
+        return Judged(tally, sample.ratios), True
+
+    def _groups(self) -> Iterator[tuple[Geometry, Geometry, range]]:
         """Yield adjacent rows that are in memory: all at once if they are there already."""
-        if self.distances is None:
+        if self.geometries is None:
             return
-        x, y = self.distances
+        x, y = self.geometries
         if x.is_held and y.is_held:
             yield x, y, range(self.n)
             return
         for rows in blocks(self.n, max(2, min(_GROUP_ROWS, base.height(self._row_bytes)))):
-            yield x.part(rows), y.part(rows), range(rows.start, rows.stop)
+            yield x[rows], y[rows], range(rows.start, rows.stop)
 
     def check_near(self, seed: int, fingerprints: Callable[[], Fingerprints]) -> tuple[Tally, int]:
         """Check near neighbours in each group, and the closest pairs of all. Return their count."""
@@ -115,7 +143,7 @@ class Sides:
         workers = self._workers.during("checking neighbours")
         for x, y, rows in self._groups():
             pairs = near_pairs(x, y, seed, workers.silent())
-            total += _judge_all(x, y, pairs, self._band, workers).renumbered(rows)
+            total += _judge_all(x, y, pairs, self._band, workers).tally.renumbered(rows)
             count, widest = count + len(pairs), max(widest, len(rows))
             workers.report(rows.stop / self.n)
         if widest < self.n:
@@ -125,5 +153,5 @@ class Sides:
                 if close.complete:
                     break
             across = close.rows[np.ptp(close.rows // max(1, widest), axis=1) > 0]
-            total, count = total + self._judge(across), count + len(across)
+            total, count = total + self._judge(across).tally, count + len(across)
         return total, count

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowdim.geometry.distances import Distances
+from lowdim.geometry.base import Geometry
 from lowdim.geometry.ratios import measure
 from lowdim.rows.points import Array
 
@@ -48,15 +48,17 @@ class Tally:
         )
 
 
-def judge(x: Distances, y: Distances, first: Array, second: Array, band: Band) -> Tally:
+def judge(x: Geometry, y: Geometry, first: Array, second: Array, band: Band) -> tuple[Tally, Array]:
+    """Return these pairs' tally, and the ratios of those that are not duplicates."""
     before, ratios = measure(x, y, first, second)
     duplicate = before == 0
     if np.isnan(ratios).all():
-        return Tally(duplicates=int(duplicate.sum()))
+        return Tally(duplicates=int(duplicate.sum())), np.empty(0)
 
     def least_of(values: Array) -> Extreme:
         at = np.flatnonzero(values == np.nanmin(values))[0]
         return Extreme(float(values[at]), (int(first[at]), int(second[at])))
 
     violations = np.count_nonzero((ratios < band.low) | (ratios > band.high))
-    return Tally(int(duplicate.sum()), int(violations), least_of(ratios), least_of(-ratios))
+    tally = Tally(int(duplicate.sum()), int(violations), least_of(ratios), least_of(-ratios))
+    return tally, ratios[~duplicate]

@@ -38,7 +38,7 @@ def neighbors(
         Path | None, Option(help="Points to search for; without it, those of IN themselves.")
     ] = None,
     count: Annotated[int, Option("--neighbors", "-n", help="How many for each query.")] = 10,
-    metric: Annotated[str, Option(help="euclidean or cosine.")] = "euclidean",
+    metric: options.Metric = "euclidean",
     recall: Annotated[float, Option(help="The least share of true neighbours to find.")] = 0.99,
     proven: Annotated[
         bool, Option("--proven", help="Be exact with probability 1 - delta instead.")

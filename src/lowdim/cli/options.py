@@ -29,6 +29,7 @@ K = Annotated[int | None, Option("-k", help="The output's dimension; planned if 
 Delta = Annotated[float, Option("--delta", help="The chance that a map fails any pair.")]
 Family = Annotated[str, Option("--family", help="auto, or a family of maps by name.")]
 Seed = Annotated[int, Option("--seed", help="Decides every random choice.")]
+Metric = Annotated[str, Option("--metric", help="euclidean or cosine.")]
 Force = Annotated[bool, Option("--force", help="Replace existing output files.")]
 Report = Annotated[Path | None, Option("--report", help="Also write an HTML report.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]

@@ -1,1 +1,1 @@
-"""k-means: found in a small space, finished and reported in the original one."""
+"""k-means: found on cheap estimates, and reported in float64."""

@@ -1,47 +1,22 @@
 """The space that the fit works in: the points as dense, centred rows of moderate size."""
 
+import functools
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
+from lowdim.geometry.directions import orthonormal, product
+from lowdim.geometry.packed import multiplier, transpose_into
+from lowdim.kernels.cpu.jit import aligned
+from lowdim.kernels.cpu.simd import LINE_BYTES
 from lowdim.rows.points import Array
-from lowdim.runtime.blocks import blocks, ceil_div
+from lowdim.runtime.blocks import blocks, round_up
+from lowdim.runtime.costs import BLAS_SECONDS
 from lowdim.runtime.threads import Workers
 
 _DAMPED = 128  # leading directions; undamped, the largest few would dictate the step for all
-
-
-def product(a: Array, b: Array, workers: Workers) -> Array:
-    """Return ``a @ b``. The blocks depend on the shapes alone, so threads do not change a fit."""
-    out = np.empty((len(a), b.shape[1]), np.result_type(a, b))
-    parts = blocks(len(a), max(64, min(512, ceil_div(len(a), 4))))
-    seconds = a.size * (b.shape[1] + 10) * 25e-12
-    workers.each(lambda rows: np.matmul(a[rows], b, out=out[rows]), parts, seconds)
-    return out
-
-
-def _orthonormal(columns: Array, workers: Workers) -> tuple[Array, Array]:
-    """Return a tall matrix's left singular vectors and values, without its null directions."""
-    wide = columns.astype(np.float64)
-    squares, vectors = np.linalg.eigh(product(wide.T, wide, workers))
-    kept = np.flatnonzero(squares > squares[-1] * 1e-12)[::-1]
-    sizes = np.sqrt(squares[kept])
-    return product(wide, vectors[:, kept] / sizes, workers).astype(columns.dtype), sizes
-
-
-def principal_directions(
-    z: Array, count: int, random: np.random.Generator, workers: Workers
-) -> tuple[Array, Array]:
-    """Return `count` leading directions, as columns, and their singular values.
-
-    A randomised range finder. Fewer come back if the rank is lower.
-    """
-    if not z.any():  # only equal rows: any one direction keeps them
-        return np.eye(z.shape[1], 1, dtype=z.dtype), np.ones(1)
-    probe = random.standard_normal((len(z), min(count, *z.shape))).astype(z.dtype)
-    directions = _orthonormal(product(z.T, probe, workers), workers)[0]
-    left = _orthonormal(product(z, directions, workers), workers)[0]
-    return _orthonormal(product(z.T, left, workers), workers)
 
 
 def hybrid(directions: Array, k: int, random: np.random.Generator, workers: Workers) -> Array:
@@ -49,35 +24,89 @@ def hybrid(directions: Array, k: int, random: np.random.Generator, workers: Work
     leading, dtype = directions[:, : k // 2], directions.dtype
     rest = random.standard_normal((len(leading), k - leading.shape[1])).astype(dtype)
     rest -= product(leading, leading.T @ rest, workers)
-    rest = _orthonormal(rest, workers)[0]
+    rest = orthonormal(rest, workers)[0]
     scale = math.sqrt((len(leading) - leading.shape[1]) / rest.shape[1])
     return np.hstack([leading, rest * dtype.type(scale)])
+
+
+def padded(rows: int, columns: int, dtype: np.dtype[Any]) -> Array:
+    """Zeros for images or forces, with whole lines for each row, as the kernels read them."""
+    width = round_up(columns, LINE_BYTES // dtype.itemsize)
+    values = aligned(rows * width, dtype).reshape(rows, width)
+    values.fill(0)
+    return values
 
 
 class Features:
     """Rows z, and how forces F on their images move the map: by P z' F, where P damps.
 
-    The images then move by K F, with K = z P z'.
+    A gradient comes stacked with its damped form. It lies in the smaller space: that of the map,
+    as z' F and P z' F, or that of the images, as F and K F with K = z P z'. Both are transposed.
     """
 
-    def __init__(self, z: Array, directions: Array, sizes: Array, workers: Workers) -> None:
+    def __init__(
+        self, z: Array, directions: Array, sizes: Array, four_digits: bool, workers: Workers
+    ) -> None:
+        """With `four_digits`, so many tell any two rows apart."""
         self.z, self.workers, count = z, workers, min(_DAMPED, len(sizes) // 2)
         self._leading = np.ascontiguousarray(directions[:, :count])
-        self._factors = (sizes[count] / sizes[:count]).astype(z.dtype)[:, None]
-        self._kernel: Array | None = None
+        self._factors = (sizes[count] / sizes[:count]).astype(z.dtype)
+        self._in_images = len(z) <= z.shape[1]
+        # A near pair's distance is too small a difference in K for int16.
+        self._four_digits = four_digits and not self._in_images
 
-    def map_step(self, forces: Array) -> Array:
-        gradient = product(self.z[: len(forces)].T, forces, self.workers)
-        along = (1 - self._factors**2) * (self._leading.T @ gradient)
-        return np.asarray(gradient - product(self._leading, along, self.workers))
+    @functools.cached_property
+    def _times_z(self) -> Callable[[Array], Array]:
+        return multiplier(self.z.T, self._four_digits, self.workers)
 
-    def image_step(self, forces: Array) -> Array:
-        rows = len(forces)
-        if len(self.z) > self.z.shape[1]:
-            return product(self.z[:rows], self.map_step(forces), self.workers)
-        if self._kernel is None:  # no larger than z, and several times quicker to apply
-            along = product(self.z, self._leading, self.workers) * (self._factors.T - 1)
-            damped = product(along, self._leading.T, self.workers)
-            damped += self.z
-            self._kernel = product(damped, damped.T, self.workers)
-        return product(self._kernel[:rows, :rows], forces, self.workers)
+    @functools.cached_property
+    def _times_z_transposed(self) -> Callable[[Array], Array]:
+        return multiplier(self.z, self._four_digits, self.workers)
+
+    @functools.cached_property
+    def _times_kernel(self) -> Callable[[Array], Array]:
+        along = product(self.z, self._leading, self.workers) * (self._factors - 1)
+        damped = product(along, self._leading.T, self.workers)
+        damped += self.z
+        kernel, n = np.empty((len(damped), len(damped)), damped.dtype), len(damped)
+
+        def fill(rows: slice) -> None:
+            np.matmul(damped[rows], damped[rows.start :].T, out=kernel[rows, rows.start :])
+            kernel[rows.stop :, rows] = kernel[rows, rows.stop :].T
+
+        self.workers.each(fill, blocks(n, 384), n * damped.size / 2 * BLAS_SECONDS)
+        return multiplier(kernel, self._four_digits, self.workers)
+
+    def images(self, matrix: Array, rows: int) -> Array:
+        """Return the first `rows` rows under a map."""
+        y = padded(rows, matrix.shape[1], self.z.dtype)
+        if self._in_images:  # then z is wide, and BLAS would spend most of its time on packing it
+            turned = self._times_z_transposed(np.ascontiguousarray(matrix.T, y.dtype))
+            transpose_into(turned[:, :rows], y, self.workers)
+        else:
+            y[:, : matrix.shape[1]] = product(self.z[:rows], matrix, self.workers)
+        return y
+
+    def _damped(self, gradient: Array) -> Array:
+        along = product(gradient, self._leading, self.workers) * (1 - self._factors**2)
+        return np.asarray(gradient - product(along, self._leading.T, self.workers))
+
+    def gradient(self, forces: Array, k: int) -> Array:
+        turned = np.empty((k, len(self.z)), self.z.dtype)
+        turned[:, len(forces) :] = 0
+        transpose_into(forces[:, :k], turned, self.workers)
+        if self._in_images:
+            return np.stack([turned, self._times_kernel(turned)])
+        gradient = self._times_z(turned)
+        return np.stack([gradient, self._damped(gradient)])
+
+    def move_images(self, step: Array, out: Array) -> None:
+        """Set `out` to what a step, stacked as a gradient is, does to the first images."""
+        turned = step[1] if self._in_images else self._times_z_transposed(step[1])
+        transpose_into(turned[:, : len(out)], out, self.workers)
+
+    def move_map(self, step: Array) -> Array:
+        """Return what it does to the map."""
+        if not self._in_images:
+            return np.asarray(step[1].T)
+        return self._damped(self._times_z(step[0])).T

@@ -1,23 +1,29 @@
 """Moving a map until no pair is outside the band: L-BFGS on the pairs that are near its edges."""
 
 from collections import deque
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from lowdim.fitting.features import Features, product
-from lowdim.fitting.scan import Pairs, Scanner
+from lowdim.fitting.features import Features, padded
+from lowdim.fitting.originals import Pairs
+from lowdim.fitting.scan import Scanner
 from lowdim.kernels.cpu.pairs import add_forces, measure_strain
 from lowdim.rows.points import Array
 from lowdim.runtime.blocks import blocks, ceil_div
+from lowdim.runtime.costs import SUMMING_SECONDS
 from lowdim.runtime.threads import Workers
 
 # Pairs are pushed until they are within this share of eps. Aiming deep is quickest, but near the
 # least k only a shallow aim can be met.
 _FIRST_AIM, _LAST_AIM, _AIM_STEP = 0.85, 0.96, 0.01
-_STEPS = 15  # between scans
-_MEMORY = 5
-_PARTS = 4
+_STEPS = 12  # between scans
+_MEMORY = 6
+_PARTS = 16
+_OWNED_RUN = 64  # rows
+
+
+_History: TypeAlias = deque[tuple[Array, Array, float]]  # steps, changes of gradient, curvatures
 
 
 class Fit(NamedTuple):
@@ -26,39 +32,77 @@ class Fit(NamedTuple):
     rounds: int  # that it took
 
 
-def _strain(y: Array, pairs: Pairs, aim: float, workers: Workers) -> tuple[float, Array]:
-    """Return the sum of the cubed excesses over `aim`, and its gradient in `y`.
+class _Strain:
+    """The sum of the pairs' cubed excesses over `aim`, as a function of the images.
 
     Cubes, more than squares, put the effort on the worst pairs, which alone decide.
     """
-    parts = blocks(len(pairs.weights), ceil_div(len(pairs.weights), _PARTS))
-    losses, strengths = np.zeros(len(parts)), np.empty(len(pairs.weights))
 
-    def measure(number: slice) -> None:
-        part = parts[number.start]
-        own = Pairs(*(column[part] for column in pairs))
-        losses[number.start] = measure_strain(own.ratios(y), own.weights, aim, strengths[part])
+    def __init__(self, y: Array, pairs: Pairs, aim: float, workers: Workers) -> None:
+        self._aim, self._workers, count = aim, workers, len(pairs.weights)
+        self._parts = [pairs.where(part) for part in blocks(count, max(1, ceil_div(count, _PARTS)))]
+        self._lists = [
+            (np.empty(len(part.weights), np.int32), np.empty(len(part.weights), y.dtype))
+            for part in self._parts
+        ]
+        self._counts, self._forces = [0] * len(self._parts), padded(len(y), y.shape[1], y.dtype)
+        self._pair_seconds = (y.shape[1] + 30) * SUMMING_SECONDS / 2
+        self._seconds = count * self._pair_seconds
+        # Each thread owns some rows, so every sum keeps its order.
+        threads, runs = workers.count(self._seconds), np.arange(len(y)) // _OWNED_RUN
+        self._owned = [runs % threads == thread for thread in range(threads)]
 
-    workers.each(measure, blocks(len(parts), 1), len(strengths) * (y.shape[1] + 30) * 0.2e-9)
-    forces = np.zeros_like(y)
-    add_forces(y, pairs.first, pairs.second, strengths, forces)
-    return float(losses.sum()), forces
+    def loss(self, y: Array) -> float:
+        losses = np.zeros(len(self._parts))
+
+        def measure(number: slice) -> None:
+            at = number.start
+            (first, second, weights), lists = self._parts[at], self._lists[at]
+            losses[at], self._counts[at] = measure_strain(
+                y, first, second, weights, self._aim, *lists
+            )
+
+        self._workers.each(measure, blocks(len(losses), 1), self._seconds)
+        return float(losses.sum())
+
+    def forces(self, y: Array) -> Array:
+        """The gradient of the latest loss."""
+
+        def push(number: slice) -> None:
+            for part, lists, count in zip(self._parts, self._lists, self._counts, strict=True):
+                strained, strengths = (each[:count] for each in lists)
+                owned = self._owned[number.start]
+                add_forces(y, part.first, part.second, strained, strengths, owned, self._forces)
+
+        self._forces.fill(0)
+        seconds = 4 * sum(self._counts) * self._pair_seconds
+        self._workers.each(push, blocks(len(self._owned), 1), seconds)
+        return self._forces
 
 
 def _dot(a: Array, b: Array) -> float:
     return float(np.vdot(a, b))
 
 
-def _descend(features: Features, y: Array, pairs: Pairs, aim: float) -> Array:
-    """Take a few L-BFGS steps, and return the change in the map.
+def _descend(
+    features: Features, y: Array, k: int, pairs: Pairs, aim: float, history: _History
+) -> Array:
+    """Take a few L-BFGS steps from the images `y`, and return the change in the map.
 
-    They are taken on the images, with K as the first guess of the inverse Hessian. Each vector is
-    a stack of forces and of K times them, so that a step needs one product with K.
+    The damping is the first guess of the inverse Hessian. Each vector is stacked with its damped
+    form, so that a step damps only once. The `history` outlives a scan, which changes few pairs.
     """
-    history: deque[tuple[Array, Array, float]] = deque(maxlen=_MEMORY)
-    loss, forces = _strain(y, pairs, aim, features.workers)
-    gradient, total = np.stack([forces, features.image_step(forces)]), np.zeros_like(y)
+    strain = _Strain(y, pairs, aim, features.workers)
+    loss = strain.loss(y)
+    gradient = features.gradient(strain.forces(y), k)
+    total, move, trial = (
+        np.zeros_like(gradient),
+        padded(len(y), k, y.dtype),
+        padded(len(y), k, y.dtype),
+    )
     size = loss / max(_dot(*gradient), 1e-30)
+    if history:
+        size = history[-1][2] / _dot(*history[-1][1])
     for _ in range(_STEPS):
         direction, shares = gradient.copy(), []
         for step, change, curvature in reversed(history):
@@ -70,22 +114,24 @@ def _descend(features: Features, y: Array, pairs: Pairs, aim: float) -> Array:
         slope = _dot(gradient[0], direction[1])
         if not slope > 0:
             break
+        features.move_images(direction, move)
         for length in (3.0**-tries for tries in range(20)):
-            trial = y - length * direction[1]
-            new_loss, forces = _strain(trial, pairs, aim, features.workers)
+            new_loss = strain.loss(np.subtract(y, move, out=trial))
             if new_loss <= loss - 1e-4 * length * slope:
                 break
+            move /= 3
         else:
             break
-        step, y, loss = -length * direction, trial, new_loss
-        total += step[0]
-        new_gradient = np.stack([forces, features.image_step(forces)])
+        step, loss = -length * direction, new_loss
+        y, trial = trial, y
+        total += step
+        new_gradient = features.gradient(strain.forces(y), k)
         change, gradient = new_gradient - gradient, new_gradient
         curvature, bend = _dot(step[1], change[0]), _dot(*change)
         if curvature > 0 and bend > 0:
             history.append((step, change, curvature))
             size = curvature / bend
-    return features.map_step(total)
+    return features.move_map(total)
 
 
 def refine(
@@ -102,8 +148,9 @@ def refine(
     It gives up after `rounds`, or once `patience` rounds have not removed many of the violations.
     """
     best, counts = (matrix, np.inf), []
+    history: _History = deque(maxlen=_MEMORY)
     while True:
-        y = product(features.z[:rows], matrix, features.workers)
+        y = features.images(matrix, rows)
         scan = scanner.scan(y, eps)
         if scan.distortion < best[1]:
             best = matrix, scan.distortion
@@ -114,4 +161,4 @@ def refine(
             return Fit(*best, len(counts) - 1)
         aim = min(_FIRST_AIM + _AIM_STEP * (len(counts) - 1), _LAST_AIM) * eps
         with np.errstate(all="ignore"):  # a trial step may overflow, and is then shortened
-            matrix = matrix + _descend(features, y, scan.active, aim)
+            matrix = matrix + _descend(features, y, matrix.shape[1], scan.active, aim, history)

@@ -2,31 +2,27 @@
 
 import itertools
 import math
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from lowdim.geometry.distances import Distances
-from lowdim.kernels.cpu.pairs import LEAST_DISTANCE, fill_weights, mark_strained, measure_ratios
+from lowdim.fitting.originals import NO_PAIRS, TILE, Originals, Pairs
+from lowdim.geometry.base import Geometry
+from lowdim.geometry.choose import placed
+from lowdim.geometry.frame import Frame
+from lowdim.geometry.precision import Precision, fine_precision
+from lowdim.geometry.ratios import uniform_pairs
+from lowdim.geometry.triangle import Tile
 from lowdim.rows.points import FLOAT32, Array
-from lowdim.runtime.blocks import blocks, length
+from lowdim.runtime.blocks import blocks
 from lowdim.runtime.threads import Workers
 
-TILE = 1024
-KEPT_BYTES = 1 << 30  # of original distances; tiles beyond this are computed again in each scan
-_ACCURACY = 0.003  # of an original distance
 _NEAR = 0.55  # of eps: pairs further from 1 are watched, if there is room
+_SAMPLE = 20_000  # pairs, which tell how far from 1 the watched ones begin
+_CROWDED = 4  # times its share of the watched pairs, that one tile may have
 
-
-class Pairs(NamedTuple):
-    first: Array
-    second: Array
-    weights: Array  # 1 / the original squared distance
-
-    def ratios(self, y: Array) -> Array:
-        ratios = np.empty(len(self.weights))
-        measure_ratios(y, *self, ratios)
-        return ratios
+Result = TypeVar("Result")
 
 
 class Scan(NamedTuple):
@@ -35,110 +31,107 @@ class Scan(NamedTuple):
     violations: int
 
 
-class Scanner:
-    """Compares rows y with the rows of `x`, in units of 2**exponent.
+class _Images:
+    """The rows y, prepared to find the pairs whose ratio may be far from 1."""
 
-    The first `fitted_rows` can be scanned alone.
-    """
+    def __init__(self, y: Array, originals: Originals, workers: Workers) -> None:
+        self._y, self._originals, self._workers = y, originals, workers
+        self._rows = placed(y, np.ones(len(y)), Frame.plain(y.shape[1]))
+        precision = fine_precision(y.shape[1]) if y.dtype == FLOAT32 else Precision.FLOAT64
+        self._operand = self._rows.prepare(precision, workers)
+        self._parts = blocks(len(y), TILE)
+        self._probes = [self._operand.probe(self._rows[part]) for part in self._parts]
+
+    def strained(self, tile: Tile, threshold: float, eps: float) -> tuple[Pairs, Array]:
+        """Return the tile's pairs that may be past `threshold`, and how far they are from 1."""
+        after = self._operand[tile.rows], self._probes[tile.queries.start // TILE]
+        pairs, doubts = self._originals.strained(tile, *after, threshold)
+        errors = pairs.errors(self._y)
+        # Only the last few violations need certainty.
+        doubtful = np.flatnonzero(np.abs(errors - eps) < doubts)
+        if 0 < len(doubtful) < TILE:
+            exact = self._originals.exact(pairs.first[doubtful], pairs.second[doubtful])
+            pairs.weights[doubtful], errors[doubtful] = exact.weights, exact.errors(self._y)
+        return pairs, errors
+
+    def each_tile(self, function: Callable[[Tile], Result], first_row: int = 0) -> list[Result]:
+        """Call `function` on each tile that has pairs with a row from `first_row` on."""
+        ends = itertools.combinations_with_replacement(self._parts, 2)
+        tiles = [Tile(queries, rows) for queries, rows in ends if rows.stop > first_row]
+        results: dict[int, Result] = {}
+
+        def visit(number: slice) -> None:
+            results[number.start] = function(tiles[number.start])
+
+        seconds = sum(tile.size for tile in tiles) * 2 * self._operand.pair_seconds
+        self._workers.each(visit, blocks(len(tiles), 1), seconds)
+        return [results[number] for number in range(len(tiles))]
+
+
+class Scanner:
+    """Compares rows y with the first rows of `x`, which are in the same units."""
 
     def __init__(
-        self, x: Distances, fitted_rows: int, exponent: int, width: int, workers: Workers
+        self, x: Geometry, width: int, random: np.random.Generator, workers: Workers
     ) -> None:
-        self._x, self._exponent, self._workers = x, exponent, workers
+        self.originals, self._workers = Originals(x, workers), workers
         self._active_per_row = min(max(width // 16, 60), 120)  # they cost about what a product does
-        self._parts = blocks(fitted_rows, TILE) + blocks(x.n, TILE, fitted_rows)
-        self._first_unseen = len(blocks(fitted_rows, TILE))
-        self._kept: dict[tuple[int, int], Array] = {}
+        count = min(_SAMPLE, 4 * math.comb(x.n, 2))
+        drawn = uniform_pairs(x.n, count, random) if count else np.empty((0, 2), np.int64)
+        self._sample = self.originals.exact(*np.ascontiguousarray(drawn.T, np.int32)).distinct()
 
-    def distances(self, first: Array, second: Array) -> Array:
-        direct = self._x.squared_distances(first, second)
-        return np.asarray(np.ldexp(direct, 2 * (self._x.exponent - self._exponent)))
+    def _sampled_errors(self, y: Array) -> Array:
+        return self._sample.where(self._sample.second < len(y)).errors(y)
 
-    def largest_weight(self) -> float:
-        tiles, found = list(itertools.combinations_with_replacement(self._parts, 2)), [0.0]
-        self._workers.each(
-            lambda number: found.append(float(self._weights(*tiles[number.start]).max())),
-            blocks(len(tiles), 1),
-            self._x.n**2 / 2 * (self._x.width + 300) * 25e-12,
-        )
-        return max(found)
+    def least_violations(self, y: Array, eps: float) -> float:
+        """What a scan would almost surely find, by a sample and at no cost."""
+        errors = self._sampled_errors(y)
+        count = int(np.count_nonzero(errors > eps))
+        share = max(0, count - 3 * math.sqrt(count)) / max(1, len(errors))
+        return max(share * math.comb(len(y), 2), min(count, 1))
 
-    def _weights(self, first: slice, second: slice) -> Array:
-        key = first.start, second.start
-        if key in self._kept:
-            return self._kept[key]
-        gram, a, b, exponent = self._x.products(first, second, FLOAT32)
-        weights, scale = np.empty(gram.shape, FLOAT32), 4.0 ** min(exponent - self._exponent, 500)
-        fill_weights(gram, a, b, _ACCURACY, scale, weights)
-        weights = np.triu(weights, 1) if first == second else weights
-        if weights.min() < 0:
-            down, across = np.nonzero(weights < 0)
-            direct = self.distances(down + first.start, across + second.start)
-            weights[down, across] = (direct > 0) / np.maximum(direct, LEAST_DISTANCE)
-        if len(self._kept) * 4 * TILE**2 < KEPT_BYTES:
-            self._kept[key] = weights
-        return np.asarray(weights)
+    def count_outside(self, y: Array, eps: float, seen: int) -> tuple[int, int, float]:
+        """Count the pairs outside eps: of two rows from `seen` on, and of one such and an earlier.
 
-    def count_outside(self, y: Array, eps: float, among_unseen: bool) -> tuple[int, float]:
-        """Count the unseen rows' pairs outside eps, with each other or with the fitted rows.
-
-        Return also the distortion of those pairs.
+        Return also the distortion of all those pairs.
         """
-        seen, unseen = self._parts[: self._first_unseen], self._parts[self._first_unseen :]
-        among = itertools.combinations_with_replacement(unseen, 2)
-        count, worst = 0, 0.0
-        for first, second in among if among_unseen else itertools.product(seen, unseen):
-            weights = self._weights(first, second)
-            down, across = (each.astype(np.int32) for each in np.nonzero(weights))
-            pairs = Pairs(down + first.start, across + second.start, weights[down, across])
-            errors = np.abs(pairs.ratios(y) - 1)
-            count, worst = count + int((errors > eps).sum()), max(worst, errors.max(initial=0))
-        return count, float(worst)
+        images = _Images(y, self.originals, self._workers)
 
-    def _room(self, pairs: int, rows: int) -> int:
-        """How many of a tile's pairs may be watched."""
-        return 2 * self._active_per_row * pairs // rows + 64
+        def count(tile: Tile) -> tuple[int, int, float]:
+            pairs, errors = images.strained(tile, eps / 8, eps)
+            errors[pairs.second < seen] = 0
+            own = int(np.count_nonzero(errors[pairs.first >= seen] > eps))
+            return own, int(np.count_nonzero(errors > eps)) - own, float(errors.max(initial=0))
+
+        own, across, worst = zip(*images.each_tile(count, seen), strict=True)
+        return sum(own), sum(across), max(worst)
 
     def scan(self, y: Array, eps: float, enough: float = math.inf) -> Scan:
         """Find the pairs of `y` that are near or past an edge of the band; the worst, if many.
 
         It stops early, and so reads low, once it has seen more than `enough` violations.
         """
-        near = _NEAR * eps
-        parts = [part for part in self._parts if part.stop <= len(y)]
-        tiles = list(itertools.combinations_with_replacement(parts, 2))
-        lengths = np.einsum("ij,ij->i", y, y)
-        rounding = 4 * float(np.finfo(y.dtype).eps)
-        results: dict[int, tuple[Pairs, float, int]] = {}
-        seen = 0
+        share, sample = min(1, 2 * self._active_per_row / len(y)), self._sampled_errors(y)
+        crowded = float(np.quantile(sample, 1 - share, method="lower")) if len(sample) else 0
+        threshold = min(max(_NEAR * eps, crowded), 1e3)
+        images, seen = _Images(y, self.originals, self._workers), 0
 
-        def scan_tile(number: slice) -> None:
+        def scan_tile(tile: Tile) -> Scan:
             nonlocal seen
             if seen > enough:
-                return
-            first, second = tiles[number.start]
-            weights = self._weights(first, second)
-            marks, gram = np.empty(weights.shape, bool), y[first] @ y[second].T
-            ends, room = (lengths[first], lengths[second]), self._room(weights.size, len(y))
-            # Raise the threshold until about as many are left as there is room to watch.
-            threshold, outside = near, mark_strained(gram, *ends, weights, eps, 0.0, marks)
-            while mark_strained(gram, *ends, weights, threshold * 1.2, 0.0, marks) > room:
-                if (threshold := threshold * 1.2) > 1e3:
-                    break
-            mark_strained(gram, *ends, weights, threshold, rounding, marks)
-            found = np.flatnonzero(marks).astype(np.int32)
-            down, across = np.divmod(found, length(second))
-            pairs = Pairs(down + first.start, across + second.start, weights.ravel()[found])
-            errors = np.nan_to_num(np.abs(pairs.ratios(y) - 1), nan=np.inf, posinf=np.inf)
-            violations = int((errors > eps).sum()) if threshold <= eps else max(outside, 1)
-            if len(found) > room:
-                worst = np.sort(np.argpartition(errors, -room)[-room:])
-                pairs = Pairs(*(column[worst] for column in pairs))
-            results[number.start] = pairs, errors.max(initial=0), violations
+                return Scan(NO_PAIRS, 0, 0)
+            pairs, errors = images.strained(tile, threshold, eps)
+            violations, room = (
+                int(np.count_nonzero(errors > eps)),
+                int(_CROWDED * share * tile.pairs) + 64,
+            )
+            if len(errors) > room:
+                pairs = pairs.where(np.sort(np.argpartition(errors, -room)[-room:]))
             seen += violations
+            return Scan(pairs, float(errors.max(initial=0)), violations)
 
-        seconds = len(y) ** 2 / 2 * (y.shape[1] + 100) * 25e-12
-        self._workers.each(scan_tile, blocks(len(tiles), 1), seconds)
-        pairs, errors, violations = zip(*map(results.__getitem__, sorted(results)), strict=True)
-        active = Pairs(*map(np.concatenate, zip(*pairs, strict=True)))
-        return Scan(active, float(max(errors)), sum(violations))
+        pairs, errors, counts = zip(*images.each_tile(scan_tile), strict=True)
+        violations = sum(counts)
+        if threshold > eps:  # then not all were listed
+            violations = max(violations, math.ceil((sample > eps).mean() * math.comb(len(y), 2)))
+        return Scan(Pairs(*map(np.concatenate, zip(*pairs, strict=True))), max(errors), violations)

@@ -9,13 +9,16 @@ import numpy as np
 from scipy import linalg
 
 from lowdim.errors import InputError
-from lowdim.fitting.features import Features, hybrid, principal_directions, product
+from lowdim.fitting.features import Features, hybrid
+from lowdim.fitting.originals import NO_PAIRS
 from lowdim.fitting.refine import Fit, refine
 from lowdim.fitting.scan import Scan, Scanner
-from lowdim.geometry.distances import distances_of
+from lowdim.geometry.choose import geometry_of, placed
+from lowdim.geometry.directions import principal_directions, product
 from lowdim.maps.projection import Projection
 from lowdim.rows.points import FLOAT32, FLOAT64, Array, Points
 from lowdim.runtime.blocks import row_blocks
+from lowdim.runtime.costs import MEMORY_SECONDS
 from lowdim.runtime.memory import require_memory
 from lowdim.runtime.threads import Workers
 
@@ -28,6 +31,7 @@ _MARGIN = 0.99  # of eps, for the scan's rounding
 DIRECTIONS = 320  # principal ones found at the start; a start uses up to k/2 of them
 _FIRST_VIOLATIONS = 20  # for each row: an unrefined map with fewer is quick to mend
 _LAST_ROUNDS = 25
+_FOUR_DIGITS, _SEVEN_DIGITS = 1e6, 1e9  # the spreads that int16 and float32 serve
 
 
 @dataclass(frozen=True)
@@ -76,7 +80,7 @@ class Search:
         direct = isinstance(x, np.ndarray) and d <= _WIDEST
         width = d if direct else min(d, max(planned_k, min(2 * n, 2048)))
         self.base = Projection(d, d, "identity") if width == d else Projection(d, width, seed=seed)
-        work = math.comb(n, 2) * (distances_of(x, workers).width + width + 300)
+        work = math.comb(n, 2) * (geometry_of(x, workers).width + width + 300)
         if work > _MOST_WORK:
             raise InputError(
                 f"the smallest k for {n:,} rows would take {work:.1e} multiply-adds for each pass "
@@ -85,26 +89,43 @@ class Search:
             )
         require_memory(32 * n * width, "the search for the smallest k", "search on fewer rows")
         x = x[self._random.permutation(n)]
-        self._n, self._x = n, distances_of(x, workers)
+        self._n = n
         self._seen = n - min(max(n // 20, 2), 500) if effort and n >= 20 else n
-        z, self._scanner = self._centred(x)
+        z, self._scanner, spread = self._centred(x)
         self._directions, sizes = principal_directions(
             z[: self._seen], DIRECTIONS, self._random, workers
         )
-        self._features = Features(z, self._directions, sizes, workers)
+        self._features = Features(z, self._directions, sizes, spread <= _FOUR_DIGITS, workers)
 
-    def _centred(self, x: Points) -> tuple[Array, Scanner]:
-        """Return the base's images, centred and scaled: in float32, unless some pair needs more."""
-        z = np.empty((self._n, self.base.k))
-        for rows in row_blocks(self._n, self.base.k, 1 << 22):
-            self.base.apply(x[rows].astype(np.float64), out=z[rows])
-        z -= z[0].copy()  # exact for equal rows, and keeps the mean's sum in range
-        exponent = math.frexp(max(z.max(), -z.min()))[1]
-        np.ldexp(z, -exponent, out=z)
-        z -= z.mean(axis=0)
-        scanner = Scanner(self._x, self._seen, exponent, self.base.k, self._workers)
-        spread = np.einsum("ij,ij->i", z, z).max() * scanner.largest_weight()
-        return z.astype(FLOAT32 if spread < 1e9 else FLOAT64, copy=False), scanner
+    def _centred(self, x: Points) -> tuple[Array, Scanner, float]:
+        """Return the base's images, centred and scaled, a scanner in their units, and their spread.
+
+        That is the largest squared length over the least squared distance, or at least half of
+        `_FOUR_DIGITS`. The images are in float32, unless the spread needs more.
+        """
+        workers, images = self._workers, x
+        if self.base.family != "identity":
+            images = np.empty((self._n, self.base.k))
+            for rows in row_blocks(self._n, self.base.k, 1 << 22):
+                self.base.apply(x[rows].astype(np.float64), out=images[rows])
+        rough = geometry_of(images, workers)
+        mean, numbers = rough.zero_sums(1), np.arange(self._n)
+        rough.add_to(mean, numbers, 0 * numbers, np.full(self._n, 1 / self._n), workers)
+        longest = rough.exact(numbers, 0 * numbers, placed(mean, np.ones(1), rough.frame)).max()
+        wanted = rough.frame.exponent + math.frexp(math.sqrt(longest))[1]
+        originals = geometry_of(x, workers, exponent=wanted)
+        power = rough.frame.exponent - originals.frame.exponent
+        scanner = Scanner(originals, self.base.k, self._random.spawn(1)[0], workers)
+        longest = math.ldexp(longest, 2 * power) or 1.0
+        spread = longest / scanner.originals.least_square(longest / _FOUR_DIGITS * 2)
+        z = np.empty(images.shape, FLOAT32 if spread < _SEVEN_DIGITS else FLOAT64)
+        scaled, centre = placed(images, originals.scales, originals.frame), np.ldexp(mean[0], power)
+
+        def fill(rows: slice) -> None:
+            z[rows] = scaled[rows].centred(centre, z.dtype)
+
+        workers.each(fill, row_blocks(*z.shape), z.size * MEMORY_SECONDS)
+        return z, scanner, spread
 
     def report_progress(self) -> None:
         self._progress(0.9 * min(1, 1 - self._rounds / max(1, ROUNDS[self._effort])))
@@ -113,7 +134,10 @@ class Search:
         return hybrid(self._directions, k, self._random, self._workers)
 
     def _scan(self, matrix: Array, eps: float, enough: float = math.inf) -> Scan:
-        return self._scanner.scan(product(self._features.z, matrix, self._workers), eps, enough)
+        y = self._features.images(matrix, self._n)
+        if (least := self._scanner.least_violations(y, eps)) > enough:
+            return Scan(NO_PAIRS, math.inf, math.ceil(least))
+        return self._scanner.scan(y, eps, enough)
 
     def _price(self, k: int) -> float:
         """What one round at this k counts for."""
@@ -138,10 +162,8 @@ class Search:
 
     def _held_back(self, matrix: Array, eps: float) -> HeldBack:
         """Two new rows fare worse than a new and a fitted one, so each kind is counted apart."""
-        y, unseen = product(self._features.z, matrix, self._workers), self._n - self._seen
-        own, own_worst = self._scanner.count_outside(y, eps, among_unseen=True)
-        across, across_worst = self._scanner.count_outside(y, eps, among_unseen=False)
-        worst = max(own_worst, across_worst)
+        y, unseen = self._features.images(matrix, self._n), self._n - self._seen
+        own, across, worst = self._scanner.count_outside(y, eps, self._seen)
         return HeldBack(unseen, math.comb(unseen, 2), own, eps, worst, unseen * self._seen, across)
 
     def _finish(self, matrix: Array, eps: float) -> Candidate:
@@ -164,7 +186,9 @@ class Search:
             offsets = product(z - z[0], directions, self._workers).astype(np.float64)
             chosen = linalg.qr(offsets.T, mode="r", pivoting=True)[1][:rank].astype(np.int64)
             ends = np.meshgrid(*[np.concatenate([[0], chosen])] * 2)
-            apart = self._scanner.distances(ends[0].ravel(), ends[1].ravel()).reshape(rank + 1, -1)
+            apart = self._scanner.originals.squares(ends[0].ravel(), ends[1].ravel()).reshape(
+                rank + 1, -1
+            )
             squares, axes = np.linalg.eigh((apart[0, 1:] + apart[1:, :1] - apart[1:, 1:]) / 2)
             coordinates = axes * np.sqrt(np.maximum(squares, 0))
             directions = directions @ np.linalg.lstsq(offsets[chosen], coordinates)[0]

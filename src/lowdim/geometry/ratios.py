@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from lowdim.geometry.distances import Distances
-from lowdim.rows.points import Array
+from lowdim.geometry.base import Geometry
+from lowdim.rows.points import Array, working_dtype
 
 DUPLICATE_ULPS = 128  # equal rows' images may differ by this many roundings of their length
 
@@ -21,18 +21,18 @@ def sorted_distinct(values: Array) -> Array:
     return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
-def measure(x: Distances, y: Distances, first: Array, second: Array) -> tuple[Array, Array]:
+def measure(x: Geometry, y: Geometry, first: Array, second: Array) -> tuple[Array, Array]:
     """Return these pairs' squared distances in `x`, and their ratios.
 
     Duplicates have NaN for a ratio, unless their images part: then it is inf.
     """
-    before, after = x.squared_distances(first, second), y.squared_distances(first, second)
+    before, after = x.exact(first, second), y.exact(first, second)
     (before_part, before_power), (after_part, after_power) = np.frexp(before), np.frexp(after)
     with np.errstate(all="ignore"):
-        power = after_power - before_power + 2 * (y.exponent - x.exponent)
+        power = after_power - before_power + 2 * (y.frame.exponent - x.frame.exponent)
         ratios = np.ldexp(after_part / before_part, power)
     parted = np.flatnonzero((before == 0) & (after > 0))
     lengths = np.maximum(y.squared_lengths(first[parted]), y.squared_lengths(second[parted]))
-    allowed = (DUPLICATE_ULPS * float(np.finfo(y.dtype).eps)) ** 2 * lengths
+    allowed = (DUPLICATE_ULPS * float(np.finfo(working_dtype(y.rows.dtype)).eps)) ** 2 * lengths
     ratios[parted[after[parted] <= allowed]] = np.nan
     return before, ratios

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from lowdim.errors import DistortionWarning
-from lowdim.geometry.distances import distances_of
+from lowdim.geometry.choose import geometry_of
 from lowdim.geometry.ratios import measure, uniform_pairs
 from lowdim.maps import applying, cache
 from lowdim.maps.product import Product
@@ -97,7 +97,7 @@ def measure_new_rows(spec: Spec, rows: Rows, images: Rows) -> NewRows | None:
             [part.astype(working_dtype(part.dtype), copy=False) for part in (before, anchors)]
         )
         after = stacked([after, _anchor_images(spec)])
-    x, y = (distances_of(points, Workers(1)) for points in (before, after))
+    x, y = (geometry_of(points, Workers(1)) for points in (before, after))
     most = int(np.clip(_PAIR_VALUES / (x.width + 1), _LEAST_PAIRS, _MOST_PAIRS))
     counts: list[int] = []
     for pairs in _pairs(len(chosen), stored, most):

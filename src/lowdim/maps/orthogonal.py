@@ -17,6 +17,7 @@ from lowdim.maps.gaussian import normal_entries
 from lowdim.maps.spec import Spec
 from lowdim.rows.points import FLOAT64, Array
 from lowdim.runtime.blocks import blocks
+from lowdim.runtime.costs import BLAS_SECONDS
 from lowdim.runtime.memory import require_memory
 from lowdim.runtime.threads import Workers, serial_blas
 
@@ -29,7 +30,7 @@ def _gram_schmidt(rows: Array, workers: Workers) -> None:
     Its error is the squared condition number times 1e-16, so nearly square input takes two passes.
     """
     k, d = rows.shape
-    seconds, bands = k * k * d * tiles.BLAS_SECONDS, blocks(k, _BAND)[::-1]
+    seconds, bands = k * k * d * BLAS_SECONDS, blocks(k, _BAND)[::-1]
     gram = np.zeros((k, k), rows.dtype)
 
     def fill_gram(band: slice) -> None:

@@ -7,9 +7,9 @@ import numpy as np
 from lowdim.errors import OutputOverflowError
 from lowdim.maps.families import FAMILIES
 from lowdim.maps.spec import Spec
-from lowdim.maps.tiles import MEMORY_SECONDS
 from lowdim.rows.points import FLOAT32, Array, Place, Points, require_finite
 from lowdim.runtime.blocks import row_blocks
+from lowdim.runtime.costs import MEMORY_SECONDS
 from lowdim.runtime.threads import Workers
 
 _ABOVE_ANY_ENTRY = 2.0**32

@@ -12,14 +12,13 @@ from lowdim.maps.spec import Spec
 from lowdim.rows.points import Array, Csr
 from lowdim.rows.sparse import squeeze_columns
 from lowdim.runtime.blocks import Axis, blocks, grid, length, round_up, row_blocks
+from lowdim.runtime.costs import BLAS_SECONDS, MEMORY_SECONDS
 from lowdim.runtime.threads import Task, Workers, serial_blas
 
 ALIGNMENT = 128  # tiles start at a multiple of this row, a whole block in every family
 TILE = 1 << 22  # entries: enough for BLAS to reach its peak, 16 MB of float32
 LONGEST = 2048  # rows of a tile, and of the data multiplied by it in one step
 _IMAGES = 1 << 14  # columns held at once for sparse rows: 8 MB of float32
-BLAS_SECONDS = 25e-12  # a multiply-add; these only decide how many threads to wake
-MEMORY_SECONDS = 0.3e-9  # a value read or written
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from lowdim.fitting.features import principal_directions
+from lowdim.geometry.arrays import squared_lengths
+from lowdim.geometry.base import Geometry
+from lowdim.geometry.choose import placed
+from lowdim.geometry.dense_operands import dense_operand
+from lowdim.geometry.directions import principal_directions
+from lowdim.geometry.frame import Frame
+from lowdim.geometry.operand import Operand, Probe
+from lowdim.geometry.precision import fine_precision
+from lowdim.geometry.spaces import Space
 from lowdim.maps.product import Product
 from lowdim.maps.projection import Projection
-from lowdim.neighbors.products import Precision
-from lowdim.neighbors.scaled import Scaled, squared_lengths
-from lowdim.neighbors.spaces import Probe, Space, allowing_rounding, measuring_seconds, spaced_rows
 from lowdim.planning.plan import Plan
 from lowdim.rows.points import FLOAT32, Array, Points
 from lowdim.runtime.blocks import blocks, round_up, row_blocks
@@ -24,6 +29,12 @@ from lowdim.runtime.threads import Workers, serial_blas
 
 _PROJECTING_TERMS = 256  # the rounding of the map itself, in roundings of a squared length
 _SAMPLE_VALUES = 1 << 23
+_LARGEST_OFFSET = 1e32  # above any squared length that float32 serves
+
+
+def _rounding(lengths: Array, terms: int) -> Array:
+    """The most that a float32 sum of `terms` squares is off."""
+    return lengths * ((terms + 16) * 2.0**-24) + 2.0**-86
 
 
 def _project(projection: Projection, rows: Points, workers: Workers) -> Array:
@@ -38,17 +49,18 @@ class Embedding(abc.ABC):
     k: int
 
     @abc.abstractmethod
-    def embed(self, rows: Scaled) -> tuple[Array, Array]:
+    def embed(self, rows: Geometry) -> tuple[Array, Array]:
         """Return the rows' float32 coordinates and their squared lengths, on one thread."""
 
     def as_queries(self, coordinates: Array) -> Array:
         return coordinates
 
-    def embed_all(self, data: Scaled, workers: Workers) -> tuple[Array, Array]:
+    def embed_all(self, data: Geometry, workers: Workers) -> tuple[Array, Array]:
         coordinates, lengths = allocate(data.n, self.k, FLOAT32), np.empty(data.n)
 
         def fill(rows: slice) -> None:
-            coordinates[rows], lengths[rows] = self.embed(data[rows])
+            with np.errstate(all="ignore"):  # a row that overflows is always measured
+                coordinates[rows], lengths[rows] = self.embed(data[rows])
 
         height = min(2048, round_up(max(1, (1 << 21) // max(data.d, self.k)), 16))
         parts = blocks(data.n, 256 if data.is_thin else height)
@@ -60,18 +72,18 @@ class Embedding(abc.ABC):
 class ProvenEmbedding(Embedding):
     """A planned map, shrunk so that no pair that it keeps within eps can grow."""
 
-    def __init__(self, data: Scaled, plan: Plan, seed: int, workers: Workers) -> None:
+    def __init__(self, data: Geometry, plan: Plan, seed: int, workers: Workers) -> None:
         assert plan.eps is not None
         scale = plan.scale / math.sqrt(1 + plan.eps)
         self.projection = Projection(plan.d, plan.k, plan.family, seed, scale=scale)
         self.plan, self.k = plan, plan.k
-        self._centre = None if data.is_thin else data.centre
+        self._centre = None if data.is_thin else data.frame.centre
         _project(
             self.projection, np.zeros((1, plan.d), FLOAT32), workers
         )  # draws a stored map once
 
-    def embed(self, rows: Scaled) -> tuple[Array, Array]:
-        block = rows.matrix if self._centre is None else rows.centred(self._centre, FLOAT32)
+    def embed(self, rows: Geometry) -> tuple[Array, Array]:
+        block = rows.scaled() if self._centre is None else rows.centred(self._centre, FLOAT32)
         coordinates = _project(self.projection, block, Workers(1))
         return coordinates, squared_lengths(coordinates)
 
@@ -89,7 +101,13 @@ class SplitEmbedding(Embedding):
         self.k = basis.shape[1] + width + 1
         self._basis_image = _project(self.projection, self.basis.T, Workers(1))
 
-    def split(self, rows: Scaled) -> tuple[Array, Array, Array]:
+    def rescaled(self, factor: float) -> "SplitEmbedding":
+        """The same embedding, for rows that are `factor` times as large."""
+        rescaled = copy.copy(self)
+        rescaled.centre = self.centre * factor
+        return rescaled
+
+    def split(self, rows: Geometry) -> tuple[Array, Array, Array]:
         """Return the rows' leading coordinates, their random images and their squared lengths."""
         block = rows.centred(self.centre, FLOAT32)
         return (
@@ -102,12 +120,12 @@ class SplitEmbedding(Embedding):
         """Return the coordinates under the first `count` directions and the given images."""
         leading = np.ascontiguousarray(leading[:, :count])
         rests = images - leading @ self._basis_image[:count, : images.shape[1]]
-        rounding = lengths - allowing_rounding(lengths, 64, FLOAT32)
+        rounding = _rounding(lengths, 64)
         norms = np.sqrt(np.maximum(lengths - squared_lengths(leading), 0) + rounding)
         rests *= (norms / np.sqrt(squared_lengths(rests) + rounding)).astype(FLOAT32)[:, None]
         return np.hstack([leading, rests, norms[:, None]], dtype=FLOAT32)
 
-    def embed(self, rows: Scaled) -> tuple[Array, Array]:
+    def embed(self, rows: Geometry) -> tuple[Array, Array]:
         leading, images, lengths = self.split(rows)
         return self.join(leading, images, lengths, leading.shape[1]), lengths
 
@@ -121,18 +139,18 @@ def sample_rows(n: int, wanted: int, random: np.random.Generator) -> Array:
     return np.sort(random.choice(n, min(wanted, n), replace=False))
 
 
-def directions_sample(data: Scaled, count: int) -> int:
+def directions_sample(data: Geometry, count: int) -> int:
     """How many rows `leading_directions` reads."""
     return min(data.n, max(4 * count, min(16 * count, _SAMPLE_VALUES // data.d)))
 
 
 def leading_directions(
-    data: Scaled, count: int, random: np.random.Generator, workers: Workers
+    data: Geometry, count: int, random: np.random.Generator, workers: Workers
 ) -> Array:
     """Return up to `count` principal directions of a sample, as orthonormal columns."""
     rows = sample_rows(data.n, directions_sample(data, count), random)
     block, lengths = np.empty((len(rows), data.d), FLOAT32), np.empty(len(rows))
-    centre, workers = data.centre, workers.silent()
+    centre, workers = data.frame.centre, workers.silent()
 
     def fill(part: slice) -> None:
         block[part] = data[rows[part]].centred(centre, FLOAT32)
@@ -145,18 +163,28 @@ def leading_directions(
 
 
 class SmallSpace(Space):
-    def __init__(self, data: Scaled, embedding: Embedding, workers: Workers) -> None:
-        self.embedding = embedding
-        self._coordinates, self._lengths = embedding.embed_all(data, workers)
-        sample = np.ascontiguousarray(self._coordinates[spaced_rows(data.n)])
-        self.precision = Precision.suiting(sample, measuring_seconds(data))
-        lengths = self._shortened(self._lengths, self._coordinates)
-        super().__init__(data, lengths, self.precision, embedding.k)
+    """A pair's bound is its two true lengths, less twice the product of its coordinates."""
 
-    def _shortened(self, lengths: Array, coordinates: Array) -> Array:
-        k = self.embedding.k
-        lost = self.precision.integer_error(k) * squared_lengths(coordinates)
-        return allowing_rounding(lengths, k + _PROJECTING_TERMS, FLOAT32) - lost
+    has_upper_bounds = False
+
+    def __init__(self, data: Geometry, embedding: Embedding, workers: Workers) -> None:
+        self.embedding, self._frame = embedding, Frame.plain(embedding.k)
+        self._coordinates, self._lengths = embedding.embed_all(data, workers)
+        rows, offsets = self._as_geometry(data, self._coordinates, self._lengths)
+        self._operand = dense_operand(rows, fine_precision(embedding.k), workers, offsets)
+        super().__init__(data, self._operand)
+
+    def _as_geometry(
+        self, rows: Geometry, coordinates: Array, lengths: Array
+    ) -> tuple[Geometry, Array]:
+        """Return the coordinates, and what each row adds to the distances between those."""
+        shortened = lengths - _rounding(lengths, self.embedding.k + _PROJECTING_TERMS)
+        offsets = shortened - squared_lengths(coordinates) + rows.offsets
+        offsets = np.where(np.abs(offsets) < _LARGEST_OFFSET, offsets, -_LARGEST_OFFSET)
+        return placed(coordinates, np.ones(rows.n), self._frame), offsets
+
+    def operand(self, rows: slice) -> Operand:
+        return self._operand[rows]
 
     def with_margin(self, margin: float) -> "SmallSpace":
         widened: Any = copy.copy(self)
@@ -164,15 +192,11 @@ class SmallSpace(Space):
         widened.embedding.margin = margin
         return widened  # type: ignore[no-any-return]
 
-    def probe(self, queries: Scaled, own: Array | None) -> Probe:
+    @np.errstate(all="ignore")
+    def probe(self, queries: Geometry, own: Array | None) -> Probe:
         if own is None:
             coordinates, lengths = self.embedding.embed(queries)
         else:
             coordinates, lengths = self._coordinates[own], self._lengths[own]
         block = self.embedding.as_queries(coordinates)
-        multiplier = self.precision.multiplier(block, slice(0, self.embedding.k))
-
-        def multiply(rows: slice, out: Array) -> None:
-            multiplier(self._coordinates[rows], 0, False, out)
-
-        return Probe(self._shortened(lengths, block), multiply)
+        return self._operand.probe(*self._as_geometry(queries, block, lengths))

@@ -5,17 +5,20 @@ from typing import Any, Self
 import numpy as np
 
 from lowdim.errors import InputError
-from lowdim.maps.tiles import BLAS_SECONDS
+from lowdim.geometry.arrays import in_row_order
+from lowdim.geometry.base import Geometry
+from lowdim.geometry.choose import beside, geometry_of
+from lowdim.geometry.frame import METRICS
+from lowdim.geometry.search import Found, Queries, Searcher
 from lowdim.neighbors import migration, storage, tree, tuning
 from lowdim.neighbors.embedding import ProvenEmbedding, SmallSpace, SplitEmbedding
-from lowdim.neighbors.products import scanning_seconds
 from lowdim.neighbors.report import Search
-from lowdim.neighbors.scaled import METRICS, Scaled, in_row_order
-from lowdim.neighbors.search import Found, Queries, Searcher
 from lowdim.planning.solve import plan
 from lowdim.rows.door import all_points, as_rows
+from lowdim.rows.memory import MemoryRows
 from lowdim.rows.points import Array, Points
 from lowdim.runtime import archives, scalars
+from lowdim.runtime.costs import BLAS_SECONDS
 from lowdim.runtime.files import Destination, PathLike
 from lowdim.runtime.threads import Progress, Workers, thread_limit
 
@@ -92,7 +95,7 @@ class NeighborIndex(archives.Saved):
     def _hold(self, points: Points, columns: tuple[str, ...] | None) -> None:
         self.last_search: Search | None = None
         self._columns = columns
-        self._data = Scaled.of(in_row_order(points), "X", self.metric, Workers(self.threads))
+        self._data = geometry_of(in_row_order(points), Workers(self.threads), self.metric)
         self._searcher = Searcher(self._data)
         self._small: SmallSpace | None = None
         self._tree: tree.Tree | None = None
@@ -113,12 +116,12 @@ class NeighborIndex(archives.Saved):
         Without `Q`, the queries are the indexed rows, and a row is not its own neighbour.
         """
         workers = Workers(self.threads, progress, "searching")
-        source = self._data if Q is None else self._scaled(Q, workers)
+        source = self._data if Q is None else self._queries(Q, workers)
         queries = Queries(source, np.arange(source.n), own=Q is None)
         self._asked += source.n
         size = min(source.n // _QUERIES_PER_AUDIT, tuning.MOST_SAMPLE)
         found = self._answer(queries, self._count(n_neighbors, queries), size, self._asked, workers)
-        return self._data.in_metric(found.squares), found.rows
+        return self._data.frame.distances(found.squares), found.rows
 
     def tune(self, n_neighbors: int = 10, *, queries: int = _MANY) -> Search:
         """Build now what suits this many `queries`, and try it on a sample of the indexed rows."""
@@ -143,6 +146,7 @@ class NeighborIndex(archives.Saved):
     def _describe(self, with_points: bool = True) -> archives.Description:
         embedding = self._small and self._small.embedding
         split = embedding if isinstance(embedding, SplitEmbedding) else None
+        split = split and split.rescaled(1 / storage.centre_scale(self._data.frame))
         options = {name: getattr(self, name) for name in storage.OPTIONS}
         stored = storage.Stored(self._data.points, options, self._columns, self._expected, split)
         return storage.describe(stored, with_points)
@@ -159,7 +163,8 @@ class NeighborIndex(archives.Saved):
         self._set_options(**stored.options, threads=threads)
         self._hold(stored.points, stored.columns)
         if stored.embedding is not None:
-            self._small = SmallSpace(self._data, stored.embedding, Workers(self.threads))
+            embedding = stored.embedding.rescaled(storage.centre_scale(self._data.frame))
+            self._small = SmallSpace(self._data, embedding, Workers(self.threads))
         self._asked = stored.expected
         # A proven map follows from the seed, and is drawn again by the next query.
         self._expected = 0 if self.proven else stored.expected
@@ -170,14 +175,14 @@ class NeighborIndex(archives.Saved):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._take_over(migration.stored_in(state), state["threads"])
 
-    def _scaled(self, Q: Any, workers: Workers) -> Scaled:
+    def _queries(self, Q: Any, workers: Workers) -> Geometry:
         with thread_limit(self.threads):
             points = all_points(as_rows(Q, "Q", columns=self._columns))
         if points.shape[1] != self._data.d:
             raise InputError(
                 f"Q has {points.shape[1]:,} columns but the index has {self._data.d:,}"
             )
-        return Scaled.of(points, "Q", self.metric, workers, self._data.unit)
+        return beside(self._data.frame, MemoryRows(points, "Q"), workers)
 
     def _count(self, n_neighbors: int, queries: Queries) -> int:
         count, others = scalars.integer("n_neighbors", n_neighbors), self._data.n - queries.own
@@ -218,8 +223,9 @@ class NeighborIndex(archives.Saved):
         )
         return found
 
-    def _exact_seconds(self, volume: int, workers: Workers) -> float:
-        return self._data.n * self._searcher.exact(volume, workers).pair_seconds
+    @property
+    def _exact_seconds(self) -> float:
+        return self._data.n * self._data.pair_seconds(self._data.precisions[0])
 
     def _tuned_space(
         self, queries: Queries, count: int, size: int, volume: int, workers: Workers
@@ -227,7 +233,7 @@ class NeighborIndex(archives.Saved):
         """Return the small space, if one pays, and its recall on these queries, if measured."""
         data, searcher, small = self._data, self._searcher, self._small
         choosing = volume > _RETUNING * self._expected and tuning.may_pay(
-            data, volume, self._exact_seconds(volume, workers)
+            data, volume, self._exact_seconds
         )
         measurable = size >= tuning.LEAST_SAMPLE
         if not choosing and (small is None or not measurable):
@@ -237,7 +243,7 @@ class NeighborIndex(archives.Saved):
             size = max(tuning.LEAST_SAMPLE, volume // _QUERIES_PER_AUDIT)
         sample = tuning.Sample.of(searcher, queries, size, count, self.seed, workers)
         if choosing:
-            seconds = self._exact_seconds(volume, workers)
+            seconds = self._exact_seconds
             chosen = tuning.choose(data, sample, volume, seconds, self.recall, self.seed, workers)
             small = SmallSpace(data, chosen, workers.during("projecting")) if chosen else None
             self._small, self._expected = small, volume
@@ -252,9 +258,9 @@ class NeighborIndex(archives.Saved):
         if small is None or total > self._expected:
             covered = max(total, data.n)
             planned = plan(data.n, data.d, self.eps, self.delta, queries=covered)
-            scanning = data.n * scanning_seconds(planned.k)
+            scanning = data.n * tuning.scanning_seconds(planned.k)
             building = (data.n + volume) * data.points.size / data.n * planned.k * BLAS_SECONDS / 2
-            if building + volume * scanning > volume * self._exact_seconds(volume, workers):
+            if building + volume * scanning > volume * self._exact_seconds:
                 return None
             proven = ProvenEmbedding(data, planned, self.seed, workers.silent())
             small = SmallSpace(data, proven, workers.during("projecting"))

@@ -1,14 +1,32 @@
 """Pickles of an index from release 0.2.0, which held its attributes and not its description.
 
-They name these private classes, which must stay importable: `Scaled`, `Searcher`, `DenseSpace`,
-`SparseSpace`, `SparseBlock`, `SmallSpace`, `SplitEmbedding`, `ProvenEmbedding`, `Precision`, `Tree`
-and `Search`. Only their plain attributes are read here, so an empty class of each name would do.
+They name private classes, of which only the plain attributes are read here. Those that still exist
+must stay importable: `SparseBlock`, `SmallSpace`, `SplitEmbedding`, `ProvenEmbedding`,
+`Tree` and `Search`. The others get a stand-in below, before a pickle comes to them.
 """
 
+import sys
+import types
 from typing import Any
 
 from lowdim.neighbors.embedding import SplitEmbedding
 from lowdim.neighbors.storage import OPTIONS, Stored
+
+
+class _Retired:
+    def __init__(self, *_: object) -> None:  # an enum is pickled as a call
+        pass
+
+
+def _stand_in(module: str, *names: str) -> None:
+    sys.modules[module] = types.ModuleType(module)
+    vars(sys.modules[module]).update(dict.fromkeys(names, _Retired))
+
+
+_stand_in("lowdim.neighbors.scaled", "Scaled")
+_stand_in("lowdim.neighbors.products", "Precision")
+_stand_in("lowdim.neighbors.search", "Searcher")
+_stand_in("lowdim.neighbors.spaces", "DenseSpace", "SparseSpace")
 
 
 def stored_in(state: dict[str, Any]) -> Stored:

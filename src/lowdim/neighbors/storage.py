@@ -4,12 +4,14 @@ The rows' small coordinates are not stored: they are computed again, so they can
 """
 
 import hashlib
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from lowdim.errors import InputError
+from lowdim.geometry.frame import Frame
 from lowdim.neighbors.embedding import SplitEmbedding
 from lowdim.rows.door import all_points, as_rows
 from lowdim.rows.points import FLOAT32, FLOAT64, Place, Points, require_finite
@@ -38,6 +40,19 @@ def _digest(points: Points) -> str:
         entries.eliminate_zeros()
         digest.update(entries.col.astype("<i8").tobytes() + entries.data.astype("<f8").tobytes())
     return digest.hexdigest()
+
+
+def centre_scale(frame: Frame) -> float:
+    """What turns a stored centre into one for rows in `frame`.
+
+    It is stored for Euclidean rows that are divided by the power of two just above the longest,
+    unless that one is between 2**-24 and 2**24.
+    """
+    if frame.metric == "cosine":
+        return 1.0
+    longest = max(frame.longest, 1e-300) if frame.longest else 1
+    stored = 0 if 2.0**-24 < longest < 2.0**24 else math.frexp(longest)[1]
+    return math.ldexp(1, stored - frame.exponent)
 
 
 def describe(stored: Stored, with_points: bool) -> Description:

@@ -5,14 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowdim.maps.tiles import BLAS_SECONDS
+from lowdim.geometry.base import Geometry
+from lowdim.geometry.precision import fine_precision
+from lowdim.geometry.search import Queries, Searcher
 from lowdim.neighbors import embedding
 from lowdim.neighbors.embedding import SmallSpace, SplitEmbedding
-from lowdim.neighbors.products import scanning_seconds
-from lowdim.neighbors.scaled import Scaled
-from lowdim.neighbors.search import Queries, Searcher
-from lowdim.neighbors.spaces import measuring_seconds
 from lowdim.rows.points import Array
+from lowdim.runtime.costs import BLAS_SECONDS
 from lowdim.runtime.threads import Workers, serial_blas
 
 MOST_SAMPLE, LEAST_SAMPLE = 128, 16  # queries that are also searched exactly
@@ -20,6 +19,8 @@ _DIRECTIONS = (16, 32, 48, 64, 96, 128, 192, 256)
 _WIDTHS = (32, 64, 96, 128, 192, 256, 384, 512)
 _WORTHWHILE = 0.85  # of the exact search's time; a smaller gain is within the estimates' error
 _WIDEST_MARGIN = 12
+_SCATTERED = 2  # a shortlist's rows are rarely in cache, and take this much longer to measure
+_LONGEST = 1e12  # a scaled row; the squares of longer ones would strain float32
 
 
 class Sample(NamedTuple):
@@ -46,24 +47,31 @@ def _random(seed: int, purpose: int) -> np.random.Generator:
     return np.random.default_rng([seed, purpose])
 
 
-def own_sample(data: Scaled, seed: int) -> Queries:
+def own_sample(data: Geometry, seed: int) -> Queries:
     return Queries(data, embedding.sample_rows(data.n, MOST_SAMPLE, _random(seed, 2)), own=True)
 
 
-def embedding_seconds(data: Scaled, directions: int, width: int) -> float:
+def scanning_seconds(columns: int) -> float:
+    """The time to bound and compare one pair in a small space."""
+    return fine_precision(columns).pair_seconds(columns)
+
+
+def embedding_seconds(data: Geometry, directions: int, width: int) -> float:
     """The time to embed one row: centre it, multiply by the basis, and look up the signs."""
     return data.d * (50 + 1.2 * directions + 0.3 * width) * BLAS_SECONDS
 
 
-def _directions_seconds(data: Scaled, count: int) -> float:
+def _directions_seconds(data: Geometry, count: int) -> float:
     return (
         data.d * count * (5 * embedding.directions_sample(data, count) + 20 * count) * BLAS_SECONDS
     )
 
 
-def may_pay(data: Scaled, volume: int, exact_seconds: float) -> bool:
+def may_pay(data: Geometry, volume: int, exact_seconds: float) -> bool:
     """Whether `volume` queries, of `exact_seconds` each, justify looking for a small space."""
     if data.is_thin or data.d < 3 * (_DIRECTIONS[0] + _WIDTHS[0]) or data.n < 1000:
+        return False
+    if data.frame.metric == "euclidean" and data.frame.longest * data.scales[0] > _LONGEST:
         return False
     looking = 0.02 + _directions_seconds(data, 32) + 2 * LEAST_SAMPLE * exact_seconds
     building = data.n * embedding_seconds(data, 32, 64)
@@ -73,7 +81,7 @@ def may_pay(data: Scaled, volume: int, exact_seconds: float) -> bool:
 @serial_blas()
 @np.errstate(all="ignore")  # queries may overflow float32
 def choose(
-    data: Scaled,
+    data: Geometry,
     sample: Sample,
     volume: int,
     exact_seconds: float,
@@ -90,13 +98,13 @@ def choose(
     widths = [width for width in _WIDTHS if width <= data.d / 3]
     basis = embedding.leading_directions(data, counts[-1], random, workers)
     margin = statistics.NormalDist().inv_cdf((1 + recall) / 2)  # misses half of what it may
-    widest = SplitEmbedding(data.centre, basis, widths[-1], seed, margin)
+    widest = SplitEmbedding(data.frame.centre, basis, widths[-1], seed, margin)
 
     others = embedding.sample_rows(data.n, max(256, min(data.n // 16, 2048)), random)
-    rows, queries = data[others], sample.queries.scaled()
+    rows, queries = data[others], sample.queries.geometry()
     rows_split, queries_split = widest.split(rows), widest.split(queries)
-    limits = sample.squares[:, -1] - queries_split[2] - queries.extras
-    room = (limits[:, None] - rows_split[2] - rows.extras).astype(np.float32) / -2
+    limits = sample.squares[:, -1] - queries_split[2] - queries.offsets
+    room = (limits[:, None] - rows_split[2] - rows.offsets).astype(np.float32) / -2
 
     def seconds(count: int, width: int) -> float:
         x, q = (
@@ -104,7 +112,9 @@ def choose(
             for leading, images, lengths in (rows_split, queries_split)
         )
         shortlists = np.count_nonzero(widest.as_queries(q, width) @ x.T > room, axis=1)
-        measured = np.minimum(shortlists * data.n / rows.n * measuring_seconds(data), exact_seconds)
+        measured = np.minimum(
+            shortlists * data.n / rows.n * _SCATTERED * data.exact_seconds, exact_seconds
+        )
         scanning = data.n * scanning_seconds(count + width)
         embedded = data.n + (0 if sample.queries.own else volume)
         searching = volume * (scanning + 1.2 * float(measured.mean()))  # early rounds add a fifth
@@ -117,7 +127,7 @@ def choose(
         count = min(counts, key=lambda count: seconds(count, width))
     if not seconds(count, width) < _WORTHWHILE * volume * exact_seconds:
         return None
-    return SplitEmbedding(data.centre, basis[:, :count], width, seed, margin)
+    return SplitEmbedding(data.frame.centre, basis[:, :count], width, seed, margin)
 
 
 def audit(

@@ -7,7 +7,7 @@ import numpy as np
 
 from lowdim.certification.certificate import Certificate
 from lowdim.certification.certify import certify
-from lowdim.geometry.distances import distances_of
+from lowdim.geometry.choose import geometry_of
 from lowdim.geometry.ratios import measure, uniform_pairs
 from lowdim.maps.projection import Projection
 from lowdim.planning.solve import plan
@@ -28,7 +28,7 @@ class PairSample(NamedTuple):
 
 
 def sample_pairs(before: Points, after: Points, certificate: Certificate) -> PairSample:
-    x, y = distances_of(before, Workers()), distances_of(after, Workers())
+    x, y = geometry_of(before, Workers()), geometry_of(after, Workers())
     count = max(1000, min(_MOST_PAIRS, int(_PAIR_WORK / (x.width + y.width + 1))))
     complete = math.comb(x.n, 2) <= count
     if complete:
@@ -40,7 +40,7 @@ def sample_pairs(before: Points, after: Points, certificate: Certificate) -> Pai
     squares, ratios = measure(x, y, *np.ascontiguousarray(pairs.T))
     kept = ~np.isnan(ratios)
     return PairSample(
-        pairs[kept], np.ldexp(np.sqrt(squares[kept]), x.exponent), ratios[kept], complete
+        pairs[kept], np.ldexp(np.sqrt(squares[kept]), x.frame.exponent), ratios[kept], complete
     )
 
 

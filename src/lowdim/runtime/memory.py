@@ -21,13 +21,22 @@ def describe_bytes(size: float) -> str:
     return f"{size:,.1f} PB"
 
 
+def _available_bytes() -> float:
+    import psutil
+
+    return float(min(psutil.virtual_memory().available, container.free_bytes()))
+
+
+def can_spare(size: int) -> bool:
+    """Whether this many bytes may be kept only to save time."""
+    return size < _ALWAYS_FITS or size < _available_bytes() / 4
+
+
 def require_memory(size: int, what: str, way_out: str) -> None:
     """Raise TooLargeError unless `size` more bytes are available."""
     if size < _ALWAYS_FITS:
         return
-    import psutil
-
-    available = min(psutil.virtual_memory().available, container.free_bytes())
+    available = _available_bytes()
     if size > available:
         raise TooLargeError(
             f"{what} needs {describe_bytes(size)} of memory and only "

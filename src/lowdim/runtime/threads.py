@@ -137,6 +137,12 @@ class Workers:
         """The same threads and callback, for another stage."""
         return Workers(self.threads, self._progress, stage)
 
+    def part(self, start: float, stop: float) -> "Workers":
+        """The same threads and callback, for the work from one share of the stage to another."""
+        if self._progress is None:
+            return self
+        return Workers(self.threads, lambda _, share: self.report(start + share * (stop - start)))
+
     def run(self, tasks: Iterable[Task], threads: int) -> None:
         """Run all tasks. An error or Ctrl-C stops every thread after its current step."""
         if threads == 1 and self._progress is None:

@@ -1,57 +1,48 @@
-"""The loops of Lloyd's algorithm that BLAS does not cover."""
+"""The loops of k-means over its clusters' sums and sizes."""
 
 import numpy as np
 
-from lowdim.kernels.cpu.jit import In, Out, kernel
-from lowdim.kernels.cpu.simd import line_lanes, load8, multiply_add, prefetch, store
+from lowdim.kernels.cpu.jit import In, Out, StridedOut, kernel
+from lowdim.kernels.cpu.simd import line_lanes, prefetch
 
-_AHEAD = 24  # non-zeros: about as many misses as a core keeps in flight
-
-
-@kernel
-def multiply_sparse(indptr: In, columns: In, values: In, by_column: In, out: Out) -> None:
-    """Add to `out` some CSR rows times `by_column`, whose rows are rarely in cache."""
-    count, last = by_column.shape[1], indptr[-1] - 1
-    for row in range(len(out)):
-        for at in range(indptr[row], indptr[row + 1]):
-            later = columns[np.uintp(min(at + _AHEAD, last))] * count
-            for c in range(0, min(count, 32) + line_lanes(by_column) - 1, line_lanes(by_column)):
-                prefetch(by_column, later + c)
-            column, value = columns[np.uintp(at)], values[np.uintp(at)]
-            for c in range(0, count & ~7, 8):
-                own, total = load8(by_column, column * count + c), load8(out, row * count + c)
-                store(out, row * count + c, multiply_add(own, value, total))
-            for c in range(count & ~7, count):
-                out[row, np.uintp(c)] += value * by_column[np.uintp(column), np.uintp(c)]
+_ROWS_AHEAD = 2
 
 
 @kernel
-def pick_centres(products: In, halves: In, labels: Out, scores: Out) -> None:
-    """For each column of `products`, find the row where ``halves - products`` is least.
-
-    Points run along the vectors, so there is no horizontal minimum and no branch.
-    """
-    for point in range(len(labels)):
-        labels[point], scores[point] = 0, np.inf
-    for centre in range(len(halves)):
-        own, half, label = products[centre], halves[centre], np.int32(centre)
-        for point in range(len(labels)):
-            score, best, previous = half - own[point], scores[point], labels[point]
-            labels[point] = label if score < best else previous
-            scores[point] = score if score < best else best
-
-
-@kernel
-def move_rows(
-    x: In, rows: In, old: In, new: In, scales: In, left: int, right: int, sums: Out
-) -> None:
-    """Move some columns of `rows` between the clusters' sums. An `old` of -1 is no cluster."""
+def add_rows(x: In, rows: In, targets: In, factors: In, left: int, right: int, sums: Out) -> None:
+    """Add some columns of `rows`, each times its factor, to the `targets` among the sums."""
     for at in range(len(rows)):
-        values, gaining = x[rows[at], left:right], sums[new[at], left:right]
-        scale = scales[at]
+        later = rows[min(at + _ROWS_AHEAD, len(rows) - 1)]
+        for c in range(left, min(right, left + 1024), line_lanes(x)):
+            prefetch(x, later * x.shape[1] + c)
+        values, target, factor = x[rows[at], left:right], sums[targets[at], left:right], factors[at]
         for c in range(len(values)):
-            gaining[c] += np.float64(values[c]) * scale
-        if old[at] >= 0:
-            losing = sums[old[at], left:right]
-            for c in range(len(values)):
-                losing[c] -= np.float64(values[c]) * scale
+            target[c] += np.float64(values[c]) * factor
+
+
+@kernel
+def add_sparse_rows(
+    indptr: In, columns: In, values: In, rows: In, targets: In, factors: In, sums: StridedOut
+) -> None:
+    for at in range(len(rows)):
+        for place in range(indptr[rows[at]], indptr[rows[at] + 1]):
+            sums[targets[at], columns[place]] += values[place] * factors[at]
+
+
+@kernel
+def move_eagerly(
+    labels: Out, squares: In, runners_up: In, second_squares: In, old: In, weights: In, sizes: In
+) -> float:
+    """Give a row that would stay to its second centre, if that pays once both centres follow.
+
+    Return the sum of those gains.
+    """
+    total = 0.0
+    for row in range(len(labels)):
+        weight, own, other = weights[row], sizes[labels[row]], sizes[runners_up[row]]
+        leaving = squares[row] * own * (other + weight)
+        joining = second_squares[row] * other * (own - weight)
+        if leaving > joining and labels[row] == old[row] != runners_up[row] and own > 1.5 * weight:
+            labels[row] = runners_up[row]
+            total += weight * (leaving - joining) / ((own - weight) * (other + weight))
+    return total

@@ -4,11 +4,21 @@ import math
 
 import numpy as np
 
-from lowdim.kernels.cpu.jit import In, Out, exact, kernel, reducing, reducing_kernel
+from lowdim.kernels.cpu.jit import (
+    In,
+    Out,
+    StridedIn,
+    exact,
+    inlined,
+    kernel,
+    reducing,
+    reducing_kernel,
+)
 from lowdim.kernels.cpu.simd import line_lanes, prefetch
 
 _HUGE = 2.0**600  # brings any sum of squares that left float64 back into it
 _PAIRS_AHEAD = 3
+_CANCELLED = 1e-19  # of a length that is known to 1e-30
 _PIECE, _AHEAD = 256, 4096  # values: longer bursts of fetches stall the core
 
 
@@ -29,6 +39,16 @@ def _squared_length(values: In) -> float:
     return total
 
 
+@inlined
+def _fetch(x: In, row: int, later_row: int, left: int, ahead: int) -> None:
+    """Ask for the piece that is `ahead` of column `left`, in this row or in a later one."""
+    d = x.shape[1]
+    if left + ahead < d or later_row != row:
+        start = left + ahead + (row * d if left + ahead < d else later_row * d - d)
+        for c in range(0, min(_PIECE, d - left), line_lanes(x)):
+            prefetch(x, start + c)
+
+
 @exact
 def _extreme_norm(values: In, squared: float) -> float:
     scale, total = _HUGE if squared < 1 else 1 / _HUGE, 0.0
@@ -38,29 +58,18 @@ def _extreme_norm(values: In, squared: float) -> float:
 
 
 @reducing_kernel
-def sum_squared_differences(x: In, first: In, second: In, out: Out) -> None:
-    d = x.shape[1]
-    for pair in range(len(out)):
-        later = min(pair + _PAIRS_AHEAD, len(out) - 1)
-        for c in range(0, min(d, _PIECE), line_lanes(x)):  # the hardware fetches the rest
-            prefetch(x, first[later] * d + c)
-            prefetch(x, second[later] * d + c)
-        out[pair] = _squared_difference(x[first[pair]], 1.0, x[second[pair]], 1.0)
-
-
-@reducing_kernel
-def sum_scaled_differences(
-    x: In, x_scales: In, y: In, y_scales: In, first: In, second: In, out: Out
+def sum_squared_differences(
+    x: In, x_scales: StridedIn, y: In, y_scales: StridedIn, first: In, second: In, out: Out
 ) -> None:
-    """The same between rows of `x` and of `y`, each times its scale."""
-    d, ahead = y.shape[1], min(y.shape[1], _AHEAD)
+    """Sum over the rows `first` of `x` and `second` of `y`, each times its scale."""
+    d = x.shape[1]
+    ahead, pairs_ahead = min(d, _AHEAD), 1 + min(_PAIRS_AHEAD, 2 * _PIECE // d)
     for pair in range(len(out)):
         a, b, total = first[pair], second[pair], 0.0
-        following = second[min(pair + 1, len(out) - 1)]
+        later = min(pair + pairs_ahead, len(out) - 1)
         for left in range(0, d, _PIECE):  # scattered rows defeat the hardware's own fetching
-            later = left + ahead + (b * d if left + ahead < d else following * d - d)
-            for c in range(0, min(_PIECE, d - left), line_lanes(y)):
-                prefetch(y, later + c)
+            _fetch(x, a, first[later], left, ahead)
+            _fetch(y, b, second[later], left, ahead)
             u, v = x[a, left : left + _PIECE], y[b, left : left + _PIECE]
             if x_scales[a] == y_scales[b] == 1:  # the usual case compiles without its products
                 total += _squared_difference(u, 1.0, v, 1.0)
@@ -95,13 +104,73 @@ def sum_squared_differences_sparse(
         out[pair] = total
 
 
+@exact
+def _add_twice_as_precisely(total: float, rest: float, term: float) -> tuple[float, float]:
+    """Add `term` to ``total + rest``, where `rest` collects what `total` loses to rounding."""
+    new = total + term
+    taken = new - total
+    return new, rest + ((total - (new - taken)) + (term - taken))
+
+
 @kernel
-def centre_rows(x: In, left: int, scales: In, centre: In, out: Out) -> None:
+def measure_precise_lengths(y: StridedIn, scales: StridedIn, rows: In, lengths: Out) -> None:
+    """Set the squared lengths of these `rows`, each as the sum of two floats."""
+    for c in range(y.shape[1]):  # centres lie by columns
+        for row in rows:
+            value = y[row, c] * scales[row]
+            lengths[row, 0], lengths[row, 1] = _add_twice_as_precisely(
+                lengths[row, 0], lengths[row, 1], value * value
+            )
+
+
+@kernel
+def sum_squared_differences_mixed(
+    indptr: In,
+    columns: In,
+    values: In,
+    y: StridedIn,
+    scales: StridedIn,
+    lengths: In,
+    first: In,
+    second: In,
+    out: Out,
+) -> None:
+    """The same between CSR rows and dense ones, in the time of the non-zeros.
+
+    Where the sparse row is zero, the dense one adds its length less its other squares. If even
+    twice the precision loses that difference, every column is visited.
+    """
+    for pair in range(len(out)):
+        start, end = indptr[first[pair]], indptr[first[pair] + 1]
+        row, scale, total = y[second[pair]], scales[second[pair]], 0.0
+        length = elsewhere = lengths[second[pair], 0]
+        rest = lengths[second[pair], 1]
+        for at in range(start, end):
+            value = row[columns[at]] * scale
+            total += (values[at] - value) * (values[at] - value)
+            elsewhere, rest = _add_twice_as_precisely(elsewhere, rest, -value * value)
+        elsewhere += rest
+        if total + elsewhere < _CANCELLED * length:
+            elsewhere = 0.0
+            for c in range(len(row)):
+                if start < end and columns[start] == c:
+                    start += 1
+                else:
+                    elsewhere += (row[c] * scale) ** 2
+        out[pair] = total + max(elsewhere, 0.0)
+
+
+@inlined
+def centre_row(source: In, scale: float, centre: In, target: Out) -> None:
+    for c in range(len(centre)):
+        target[c] = np.float64(source[c]) * scale - centre[c]
+
+
+@kernel
+def centre_rows(x: In, left: int, scales: StridedIn, centre: In, out: Out) -> None:
     """Set `out` to ``x * scales - centre`` from column `left` on, computed in float64."""
     for row in range(len(out)):
-        source, scale, target = x[row, left:], scales[row], out[row]
-        for c in range(len(centre)):
-            target[c] = np.float64(source[c]) * scale - centre[c]
+        centre_row(x[row, left:], scales[row], centre, out[row])
 
 
 @reducing_kernel

@@ -1,75 +1,65 @@
-"""The fit's inner loops: finding the pairs that need attention, and pushing on them."""
+"""The fit's inner loops, over the pairs that it watches. Images are padded to whole lines."""
 
 import numpy as np
 
-from lowdim.kernels.cpu.jit import In, Out, kernel, reducing_kernel
-
-LEAST_DISTANCE = 1e-37  # its weight is still a float32
-
-
-@kernel
-def mark_strained(
-    gram: In, first: In, second: In, weights: In, near: float, rounding: float, marks: Out
-) -> int:
-    """Mark the pairs whose ratio may be further than `near` from 1, and count them.
-
-    `first` and `second` are squared lengths; `weights` is 1 / original distance, 0 for non-pairs.
-    """
-    real, count = gram.dtype.type, 0
-    limit, share, one = real(near), real(rounding), real(1)
-    for i in range(len(gram)):
-        products, own, marked, length = gram[i], weights[i], marks[i], first[i]
-        for j in range(len(own)):
-            lengths, weight = length + second[j], own[j]
-            error = abs((lengths - products[j] - products[j]) * weight - one)
-            marked[j] = mark = (error + share * lengths * weight > limit) & (weight > 0)
-            count += mark
-    return count
+from lowdim.kernels.cpu.jit import In, Out, inlined, kernel
+from lowdim.kernels.cpu.simd import lane_sum, line_lanes, load_line, multiply_add, store, zero_like
 
 
-@reducing_kernel
-def measure_ratios(y: In, first: In, second: In, weights: In, ratios: Out) -> None:
-    for pair in range(len(ratios)):
-        a, b, total = y[first[pair]], y[second[pair]], y.dtype.type(0)
-        for c in range(len(a)):
-            total += (a[c] - b[c]) * (a[c] - b[c])
-        ratios[pair] = total * weights[pair]
-
-
-@kernel
-def add_forces(y: In, first: In, second: In, strengths: In, gradient: Out) -> None:
-    """Add each pair's difference, times its strength, to one row, and take it from the other."""
-    for pair in range(len(strengths)):
-        if strengths[pair] != 0:
-            a, b, strength = y[first[pair]], y[second[pair]], y.dtype.type(strengths[pair])
-            push, pull = gradient[first[pair]], gradient[second[pair]]
-            for c in range(len(a)):
-                force = strength * (a[c] - b[c])
-                push[c] += force
-                pull[c] -= force
-
-
-@reducing_kernel
-def measure_strain(ratios: In, weights: In, aim: float, strengths: Out) -> float:
-    """Return the sum of cubed excesses over `aim`, and set the strengths of its gradient."""
-    total = 0.0
-    for pair in range(len(ratios)):
-        excess = max(abs(ratios[pair] - 1) - aim, 0.0)
-        total += excess**3
-        strengths[pair] = (6 if ratios[pair] > 1 else -6) * excess**2 * weights[pair]
+@inlined
+def _squared_distance(y: In, first: int, second: int) -> float:
+    width, sums = y.shape[1], zero_like(load_line(y, 0))
+    for c in range(0, width, line_lanes(y)):
+        difference = load_line(y, first * width + c) - load_line(y, second * width + c)
+        sums = multiply_add(difference, difference, sums)
+    total: float = lane_sum(sums)
     return total
 
 
 @kernel
-def fill_weights(gram: In, first: In, second: In, accuracy: float, scale: float, out: Out) -> None:
-    """Set `out` to 1 over each scaled squared distance, or to -1 where rounding leaves it unsure.
+def measure_ratios(y: In, first: In, second: In, weights: In, ratios: Out) -> None:
+    for pair in range(len(ratios)):
+        ratios[pair] = _squared_distance(y, first[pair], second[pair]) * weights[pair]
 
-    `first` and `second` hold squared lengths, and then each row's share of a distance's error.
+
+@kernel
+def measure_strain(
+    y: In, first: In, second: In, weights: In, aim: float, strained: Out, strengths: Out
+) -> tuple[float, int]:
+    """Return the sum of cubed excesses over `aim`, and the number of pairs that have one.
+
+    Those are listed in `strained`, with the strengths of the sum's gradient.
     """
-    lengths, errors = second[0], second[1]
-    for i in range(len(gram)):
-        products, own, length, error = gram[i], out[i], first[0, i], first[1, i]
-        for j in range(len(own)):
-            distance = length + lengths[j] - 2 * products[j]
-            weight = np.float32(1) / np.float32(max(distance * scale, LEAST_DISTANCE))
-            own[j] = weight if distance * accuracy > error + errors[j] else np.float32(-1)
+    total, count = 0.0, 0
+    for pair in range(len(weights)):
+        change = np.float64(_squared_distance(y, first[pair], second[pair]) * weights[pair]) - 1
+        excess = float(abs(change) - aim)
+        is_strained = not excess <= 0  # NaN too, which spoils the total
+        excess = excess if is_strained else 0.0
+        total += excess * excess * excess
+        strained[np.uintp(count)] = pair
+        strengths[np.uintp(count)] = (6 if change > 0 else -6) * excess * excess * weights[pair]
+        count += is_strained
+    return total, count
+
+
+@inlined
+def _push(y: In, row: int, other: int, strength: float, forces: Out) -> None:
+    width = y.shape[1]
+    for c in range(0, width, line_lanes(y)):
+        difference = load_line(y, row * width + c) - load_line(y, other * width + c)
+        at = row * width + c
+        store(forces, at, multiply_add(difference, strength, load_line(forces, at)))
+
+
+@kernel
+def add_forces(
+    y: In, first: In, second: In, strained: In, strengths: In, owned: In, forces: Out
+) -> None:
+    """Add each strained pair's difference, times its strength, to its rows that are owned."""
+    for at in range(len(strained)):
+        a, b = first[strained[at]], second[strained[at]]
+        if owned[a]:
+            _push(y, a, b, strengths[at], forces)
+        if owned[b]:
+            _push(y, b, a, strengths[at], forces)

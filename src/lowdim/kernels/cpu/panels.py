@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from lowdim.kernels.cpu.jit import Out, StridedIn, StridedOut, inlined
+from lowdim.kernels.cpu.jit import Out, StridedIn, StridedOut, inlined, kernel
 from lowdim.kernels.cpu.simd import (
     LINE_BYTES,
     line_lanes,
@@ -80,3 +80,23 @@ def deliver(sums: Out, scale: Any, add: bool, out: StridedOut, top: int) -> None
         for j in range(k & ~7 if r < rows & ~7 else 0, k):
             value = sums[np.uintp(j * lanes + r)] * scale
             out[top + r, j] = out[top + r, j] + value if add else value
+
+
+@kernel
+def transpose(x: StridedIn, out: StridedOut) -> None:
+    """Set the top left of `out` to the transpose of `x`. Both have contiguous rows."""
+    (rows, columns), down, out_down = (
+        x.shape,
+        x.strides[0] // x.itemsize,
+        out.strides[0] // x.itemsize,
+    )
+    for top in range(0, rows, 64):
+        bottom = min(top + 64, rows)
+        for c in range(0, columns & ~7, 8):
+            for r in range(top, bottom & ~7, 8):
+                block = load_transposed(x, r * down + c, down)
+                for i in range(8):
+                    store(out, (c + i) * out_down + r, block[i])
+        for r in range(top, bottom):
+            for c in range(columns & ~7 if r < rows & ~7 else 0, columns):
+                out[c, r] = x[r, c]

@@ -25,6 +25,12 @@ def has_avx512() -> bool:
 
 
 @functools.cache
+def has_vnni() -> bool:
+    """Whether one instruction multiplies and adds bytes, at the width that kernels use."""
+    return ("+avx512vnni" if has_avx512() else "+avxvnni") in description()[2].split(",")
+
+
+@functools.cache
 def matches_blas_vectors() -> bool:
     """Whether kernels get the processor's full width, as BLAS always does.
 

@@ -1,21 +1,12 @@
 """Each query's shortlist of rows, and the nearest of those that were measured.
 
-A shortlist holds lower bounds on squared distances, and their rows. Nearly every row fails the
-query's limit, so 32 are compared at once and only the bits of those that pass are visited.
+A shortlist holds lower bounds on squared distances, and their rows. A row whose bound reaches its
+query's limit cannot be a neighbour.
 """
 
 import numpy as np
 
-from lowdim.kernels.cpu.jit import In, Out, inlined, kernel, shared
-from lowdim.kernels.cpu.simd import lanes_below, load32, lowest_bit
-
-LANES = 32
-TIE = 1e-10  # a row that could be nearer only by this share is not measured
-
-
-@inlined
-def _limit(furthest: float) -> float:
-    return furthest * (1 - TIE) if furthest > 0 else -np.inf
+from lowdim.kernels.cpu.jit import In, Out, kernel, shared
 
 
 @shared
@@ -32,49 +23,45 @@ def _sift(values: Out, rows: Out, at: int, value: float, row: int) -> None:
 
 @kernel
 def collect(
-    products: In,
-    start: int,
-    width: int,
-    halves: In,
-    lengths: In,
+    queries: In,
+    found: In,
+    estimates: In,
+    slacks: In,
+    top: int,
     skipped: In,
-    nearest: In,
+    ceilings: Out,
+    spare: Out,
+    limits: Out,
     bounds: Out,
     rows: Out,
     counts: Out,
 ) -> None:
-    """Shortlist the rows from `start` whose ``lengths + 2 * (halves - products)`` is low enough.
+    """Shortlist the pairs `found` among the rows from `top`.
 
-    `products` is flat. It and `halves` run on for LANES values, which are read and ignored.
+    `ceilings` are max-heaps of each query's least upper bounds, or empty if there are none.
     """
-    for query in range(len(counts)):
-        length, count, top = lengths[query], counts[query], query * width
-        limit = halves.dtype.type((_limit(nearest[query, 0]) - length) / 2)
-        for left in range(0, width, LANES):
-            passing = lanes_below(
-                load32(halves, start + left) - load32(products, top + left), limit
-            )
-            while passing:
-                at = left + lowest_bit(passing)
-                passing &= passing - 1
-                if at < width and start + at != skipped[query]:
-                    gap = halves[np.uintp(start + at)] - products[np.uintp(top + at)]
-                    bounds[query, np.uintp(count)] = length + 2 * np.float64(gap)
-                    rows[query, np.uintp(count)] = start + at
-                    count += 1
-        counts[query] = count
+    for pair in range(len(queries)):
+        query, row = queries[pair], top + found[pair]
+        estimate, slack = np.float64(estimates[pair]), np.float64(slacks[pair])
+        if row == skipped[query] or estimate - slack >= limits[query]:
+            continue
+        bounds[query, counts[query]], rows[query, counts[query]] = estimate - slack, row
+        counts[query] += 1
+        if ceilings.shape[1] and estimate + slack < ceilings[query, 0]:
+            _sift(ceilings[query], spare, 0, estimate + slack, row)
+            limits[query] = min(limits[query], np.nextafter(ceilings[query, 0], np.inf))
 
 
 @kernel
 def take_lowest(
-    most: int, above: int, nearest: In, bounds: Out, rows: Out, counts: Out, pairs: Out
+    most: int, above: int, limits: In, bounds: Out, rows: Out, counts: Out, pairs: Out
 ) -> int:
     """Prune the shortlists longer than `above`, and move `most` rows of any still so to `pairs`."""
     taken = 0
     for query in range(len(counts)):
         if counts[query] <= above:
             continue
-        own_bounds, own_rows, limit = bounds[query], rows[query], _limit(nearest[query, 0])
+        own_bounds, own_rows, limit = bounds[query], rows[query], limits[query]
         count = counts[query] if limit == np.inf else 0
         for at in range(count, counts[query]):
             bound = own_bounds[at]
@@ -98,9 +85,13 @@ def take_lowest(
 
 
 @kernel
-def admit(queries: In, rows: In, distances: In, nearest: Out, nearest_rows: Out) -> None:
-    """Keep each query's least distances, as a max-heap."""
+def admit(
+    queries: In, rows: In, distances: In, tie: float, limits: Out, nearest: Out, nearest_rows: Out
+) -> None:
+    """Keep each query's least distances, as a max-heap. A row must beat them by the share `tie`."""
     for pair in range(len(distances)):
         query = queries[pair]
         if distances[pair] < nearest[query, 0]:
             _sift(nearest[query], nearest_rows[query], 0, distances[pair], rows[pair])
+            furthest = nearest[query, 0]
+            limits[query] = min(limits[query], furthest * (1 - tie)) if furthest > 0 else -np.inf

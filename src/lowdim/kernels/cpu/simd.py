@@ -18,7 +18,7 @@ from lowdim.kernels.cpu.processor import has_avx512
 
 LINE_BYTES = 64
 REGISTER_BYTES = 64 if has_avx512() else 32
-_INT32 = ir.IntType(32)
+INT32 = ir.IntType(32)
 
 
 class Vector(types.Type):
@@ -34,13 +34,13 @@ class _VectorModel(PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(first, second, ir.VectorType(_INT32, len(lanes))(lanes))
+def shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(first, second, ir.VectorType(INT32, len(lanes))(lanes))
 
 
-def _splat(builder: Any, scalar: Any, lanes: int) -> Any:
-    single = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, _INT32(0))
-    return _shuffle(builder, single, single, [0] * lanes)
+def splat(builder: Any, scalar: Any, lanes: int) -> Any:
+    single = builder.insert_element(ir.VectorType(scalar.type, 1)(ir.Undefined), scalar, INT32(0))
+    return shuffle(builder, single, single, [0] * lanes)
 
 
 def _check_bounds(context: Any, builder: Any, array: Any, at: Any, kind: Vector) -> None:
@@ -57,7 +57,7 @@ def _check_bounds(context: Any, builder: Any, array: Any, at: Any, kind: Vector)
         context.call_conv.return_user_exc(builder, IndexError, ("vector is out of bounds",))
 
 
-def _address(context: Any, builder: Any, signature: Any, arguments: Any, kind: Vector) -> Any:
+def address_of(context: Any, builder: Any, signature: Any, arguments: Any, kind: Vector) -> Any:
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     if config.BOUNDSCHECK:
         _check_bounds(context, builder, array, arguments[1], kind)
@@ -74,13 +74,13 @@ def _wide_lanes(itemsize: int) -> int:
     return max(8, REGISTER_BYTES // itemsize)
 
 
-def _loader(count_lanes: Callable[[int], int]) -> Any:
+def loader(count_lanes: Callable[[int], int]) -> Any:
     @intrinsic
     def load(_: Any, array: Any, at: Any) -> Any:
         kind = Vector(array.dtype, count_lanes(array.dtype.bitwidth // 8))
 
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            address = _address(context, builder, signature, arguments, kind)
+            address = address_of(context, builder, signature, arguments, kind)
             return builder.load(address, align=1, typ=context.get_value_type(kind))
 
         return kind(array, types.intp), emit
@@ -92,17 +92,16 @@ def _counter(count_lanes: Callable[[int], int]) -> Any:
     @intrinsic
     def count(_: Any, array: Any) -> Any:
         """The lanes of a vector from `array`, as a constant that LLVM can fold."""
-        lanes = count_lanes(array.dtype.bitwidth // 8)
+        lanes = count_lanes(getattr(array.dtype, "bitwidth", 8) // 8)  # booleans name none
         return types.intp(array), lambda context, *_: context.get_constant(types.intp, lanes)
 
     return count
 
 
-load8 = _loader(lambda itemsize: 8)
-load32 = _loader(lambda itemsize: 32)
-load_two_registers = _loader(lambda itemsize: 2 * REGISTER_BYTES // itemsize)
-load_line, line_lanes = _loader(_line_lanes), _counter(_line_lanes)
-load_wide, wide_lanes = _loader(_wide_lanes), _counter(_wide_lanes)
+load8 = loader(lambda itemsize: 8)
+load32 = loader(lambda itemsize: 32)
+load_line, line_lanes = loader(_line_lanes), _counter(_line_lanes)
+load_wide, wide_lanes = loader(_wide_lanes), _counter(_wide_lanes)
 
 
 @intrinsic
@@ -111,7 +110,7 @@ def widened(_: Any, low: Any, high: Any) -> Any:
     kind = Vector(low.dtype, _wide_lanes(low.dtype.bitwidth // 8))
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return _shuffle(builder, arguments[0], arguments[1], list(range(kind.lanes)))
+        return shuffle(builder, arguments[0], arguments[1], list(range(kind.lanes)))
 
     return kind(low, low), emit
 
@@ -119,7 +118,7 @@ def widened(_: Any, low: Any, high: Any) -> Any:
 @intrinsic
 def store(_: Any, array: Any, at: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, signature, arguments, vector), 1)
+        builder.store(arguments[2], address_of(context, builder, signature, arguments, vector), 1)
 
     return (types.void(array, types.intp, vector), emit) if vector.dtype == array.dtype else None
 
@@ -131,9 +130,9 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         data = context.make_array(array)(context, builder, arguments[0]).data
         address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT32, INT32, INT32])
         hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(hint, [address, _INT32(0), _INT32(2), _INT32(1)])
+        builder.call(hint, [address, INT32(0), INT32(2), INT32(1)])
 
     return types.void(array, types.intp), emit
 
@@ -151,7 +150,7 @@ def _define_arithmetic(python_operator: Any, for_floats: str, for_integers: str)
         def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
             first, second = arguments
             if not isinstance(right, Vector):
-                second = _splat(builder, second, left.lanes)
+                second = splat(builder, second, left.lanes)
             instruction = for_floats if isinstance(left.dtype, types.Float) else for_integers
             return getattr(builder, instruction)(first, second)
 
@@ -178,41 +177,11 @@ def multiply_add(_: Any, vector: Any, factor: Any, addend: Any) -> Any:
     is_scalar = not isinstance(factor, Vector)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        factors = _splat(builder, arguments[1], vector.lanes) if is_scalar else arguments[1]
+        factors = splat(builder, arguments[1], vector.lanes) if is_scalar else arguments[1]
         product = builder.fmul(arguments[0], factors, flags=["contract"])
         return builder.fadd(product, arguments[2], flags=["contract"])
 
     return vector(vector, vector.dtype if is_scalar else vector, vector), emit
-
-
-@intrinsic
-def add_pair_products(_: Any, pairs: Any, pair: Any, sums: Any) -> Any:
-    """Read each int32 as two int16, and add to each sum its lane's inner product with `pair`."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        halves, wide = (ir.VectorType(ir.IntType(bits), 2 * pairs.lanes) for bits in (16, 32))
-        first, second = (
-            builder.sext(builder.bitcast(vector, halves), wide)
-            for vector in (arguments[0], _splat(builder, arguments[1], pairs.lanes))
-        )
-        products = builder.mul(first, second)
-        even, odd = (
-            _shuffle(builder, products, products, list(range(start, 2 * pairs.lanes, 2)))
-            for start in (0, 1)
-        )
-        return builder.add(arguments[2], builder.add(even, odd))
-
-    return sums(pairs, types.int32, sums), emit
-
-
-@intrinsic
-def as_float32(_: Any, vector: Any) -> Any:
-    kind = Vector(types.float32, vector.lanes)
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.sitofp(arguments[0], context.get_value_type(kind))
-
-    return kind(vector), emit
 
 
 @intrinsic
@@ -237,18 +206,21 @@ def lane_bits(_: Any, vector: Any) -> Any:
     return kind(vector), emit
 
 
+def fold_lanes(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Combine the lanes by halves, down to one scalar."""
+    lanes = vector.type.count
+    while lanes > 1:
+        lanes //= 2
+        halves = (list(range(start, start + lanes)) for start in (0, lanes))
+        vector = combine(*(shuffle(builder, vector, vector, half) for half in halves))
+    return builder.extract_element(vector, INT32(0))
+
+
 @intrinsic
 def lane_sum(_: Any, vector: Any) -> Any:
-    """Add the lanes, by halves."""
-
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        (value,), lanes = arguments, vector.lanes
         add = builder.fadd if isinstance(vector.dtype, types.Float) else builder.add
-        while lanes > 1:
-            lanes //= 2
-            halves = (list(range(start, start + lanes)) for start in (0, lanes))
-            value = add(*(_shuffle(builder, value, value, half) for half in halves))
-        return builder.extract_element(value, _INT32(0))
+        return fold_lanes(builder, arguments[0], add)
 
     return vector.dtype(vector), emit
 
@@ -258,7 +230,7 @@ def lanes_below(_: Any, vector: Any, limit: Any) -> Any:
     """A bit for each lane that is below `limit`, the first lane lowest. NaN is not below."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        below = builder.fcmp_ordered("<", arguments[0], _splat(builder, arguments[1], vector.lanes))
+        below = builder.fcmp_ordered("<", arguments[0], splat(builder, arguments[1], vector.lanes))
         return builder.zext(builder.bitcast(below, ir.IntType(vector.lanes)), ir.IntType(64))
 
     return types.int64(vector, vector.dtype), emit
@@ -275,6 +247,11 @@ def lowest_bit(_: Any, word: Any) -> Any:
 
 
 @intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda _, builder, __, arguments: builder.ctpop(arguments[0])
+
+
+@intrinsic
 def load_transposed(_: Any, array: Any, at: Any, stride: Any) -> Any:
     """Read eight vectors of eight, `stride` elements apart, and return the block's columns."""
     kind = Vector(array.dtype, 8)
@@ -284,13 +261,13 @@ def load_transposed(_: Any, array: Any, at: Any, stride: Any) -> Any:
         rows = []
         for row in range(8):
             start = builder.add(at, builder.mul(stride, stride.type(row)))
-            address = _address(context, builder, signature, (source, start), kind)
+            address = address_of(context, builder, signature, (source, start), kind)
             rows.append(builder.load(address, align=1, typ=context.get_value_type(kind)))
         for size in (1, 2, 4):  # swap the off-diagonal blocks of each size
             upper = [8 + lane - size if lane & size else lane for lane in range(8)]
             lower = [8 + lane if lane & size else lane + size for lane in range(8)]
             rows = [
-                _shuffle(builder, rows[i & ~size], rows[i | size], lower if i & size else upper)
+                shuffle(builder, rows[i & ~size], rows[i | size], lower if i & size else upper)
                 for i in range(8)
             ]
         return context.make_tuple(builder, signature.return_type, rows)
@@ -307,7 +284,7 @@ def butterfly_lanes(_: Any, vector: Any) -> Any:
         (value,) = arguments
         for step in (1 << level for level in range(lanes[-1].bit_length())):
             signs = value.type([-1.0 if lane & step else 1.0 for lane in lanes])
-            partners = _shuffle(builder, value, value, [lane ^ step for lane in lanes])
+            partners = shuffle(builder, value, value, [lane ^ step for lane in lanes])
             signed = builder.fmul(value, signs, flags=["contract"])
             value = builder.fadd(signed, partners, flags=["contract"])
         return value
@@ -335,10 +312,8 @@ def pick(_: Any, choices: Any, codes: Any, shift: Any) -> Any:
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        table, wide = arguments[0], ir.VectorType(_INT32, 8)
-        indices = builder.lshr(
-            builder.bitcast(arguments[1], wide), _splat(builder, arguments[2], 8)
-        )
+        table, wide = arguments[0], ir.VectorType(INT32, 8)
+        indices = builder.lshr(builder.bitcast(arguments[1], wide), splat(builder, arguments[2], 8))
         kind, name = (
             ir.FunctionType(table.type, [table.type, wide]),
             "llvm.x86.avx.vpermilvar.ps.256",

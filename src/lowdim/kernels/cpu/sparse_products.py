@@ -5,8 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lowdim.kernels.cpu.jit import In, Out, kernel
+from lowdim.kernels.cpu.simd import line_lanes, load8, multiply_add, prefetch, store
 from lowdim.rows.sparse import squeeze_columns
 
+_AHEAD = 24  # non-zeros: about as many misses as a core keeps in flight
 _SCATTERED = 100  # a scattered multiply-add costs about this many of BLAS's
 _COMMON = 0.2  # of the rows: a column that more of them use is cheaper dense
 _MOST_COMMON = 1024  # among a few long rows, every column is common
@@ -36,6 +38,23 @@ def _add_scattered(a: In, a_values: In, b: In, b_values: In, left: int, gram: Ou
         while j < len(b) and b[j, 0] == a[i, 0]:
             target[np.uintp(b[j, 1])] += value * b_values[j]
             j += 1
+
+
+@kernel
+def multiply_by_dense(indptr: In, columns: In, values: In, by_column: In, out: Out) -> None:
+    """Add to `out` some CSR rows times `by_column`, whose rows are rarely in cache."""
+    count, last = by_column.shape[1], indptr[-1] - 1
+    for row in range(len(out)):
+        for at in range(indptr[row], indptr[row + 1]):
+            later = columns[np.uintp(min(at + _AHEAD, last))] * count
+            for c in range(0, min(count, 32) + line_lanes(by_column) - 1, line_lanes(by_column)):
+                prefetch(by_column, later + c)
+            column, value = columns[np.uintp(at)], values[np.uintp(at)]
+            for c in range(0, count & ~7, 8):
+                own, total = load8(by_column, column * count + c), load8(out, row * count + c)
+                store(out, row * count + c, multiply_add(own, value, total))
+            for c in range(count & ~7, count):
+                out[row, np.uintp(c)] += value * by_column[np.uintp(column), np.uintp(c)]
 
 
 class SparseBlock:

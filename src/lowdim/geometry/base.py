@@ -1,0 +1,133 @@
+"""Rows under a metric: bound their distances cheaply, and measure the few that matter exactly."""
+
+import abc
+import copy
+from typing import Any, Self
+
+import numpy as np
+
+from lowdim.geometry.arrays import is_readable, norms_of, readable
+from lowdim.geometry.frame import Frame
+from lowdim.geometry.operand import Operand
+from lowdim.geometry.precision import Precision
+from lowdim.kernels.cpu.distances import centre_rows
+from lowdim.kernels.cpu.jit import aligned
+from lowdim.rows.base import Rows
+from lowdim.rows.memory import MemoryRows
+from lowdim.rows.points import FLOAT64, Array, Points, working_dtype
+from lowdim.runtime.blocks import blocks, length
+from lowdim.runtime.threads import Workers
+
+_GATHERED_BYTES = 1 << 22
+
+
+class Geometry(abc.ABC):
+    """Each row stands for itself times its scale. All distances are squared, and of those."""
+
+    precisions: tuple[Precision, ...]  # cheapest first; the last is in float64
+    width: float  # the multiply-adds in one pair's product
+    exact_seconds: float  # for one pair
+    is_thin = False  # sparse rows that are too large to make dense
+
+    def __init__(self, rows: Rows, scales: Array, frame: Frame) -> None:
+        self.frame, self.d, self.row_bytes = frame, rows.shape[1], rows.row_bytes
+        self._hold(rows, scales)
+
+    def _hold(self, rows: Rows, scales: Array) -> None:
+        self.rows, self.scales, self.n = rows, scales, rows.shape[0]
+
+    @property
+    def is_held(self) -> bool:
+        return self.rows.held is not None
+
+    @property
+    def points(self) -> Points:
+        """The rows as they were given, in memory."""
+        return self.rows.take(slice(0, self.n)) if self.rows.held is None else self.rows.held
+
+    @property
+    def offsets(self) -> Array:
+        """What each row adds to all its distances: 1 for a zero row under cosine."""
+        return np.equal(self.scales, 0)
+
+    def __getitem__(self, rows: slice | Array) -> Self:
+        """Return some rows, in memory and in the same frame."""
+        part = copy.copy(self)
+        part._hold(MemoryRows(self.rows.take(rows), self.rows.name), self.scales[rows])
+        return part
+
+    def centred(self, centre: Array, dtype: np.dtype[Any], columns: slice | None = None) -> Array:
+        """Return the scaled rows less `centre`, dense and rounded once."""
+        points, columns = self.points, columns or slice(0, self.d)
+        out = np.empty((self.n, length(columns)), dtype)
+        in_place = is_readable(points)
+        source = readable(points if in_place else points[:, columns])
+        centre_rows(source, columns.start if in_place else 0, self.scales, centre[columns], out)
+        return out
+
+    def scaled(self) -> Points:
+        """Return the scaled rows as floats, sparse if they are stored so."""
+        points = self.points
+        if (self.scales == 1).all():
+            return points.astype(working_dtype(points.dtype), copy=False)
+        return self.centred(np.zeros(self.d), FLOAT64)
+
+    def squared_lengths(self, rows: Array) -> Array:
+        out = np.empty(len(rows))
+        for part in blocks(len(rows), self._gathered_at_once):
+            out[part] = norms_of(self.rows.take(rows[part])) * self.scales[rows[part]]
+        return np.square(out)
+
+    @property
+    def _gathered_at_once(self) -> int:
+        return int(_GATHERED_BYTES / self.row_bytes) + 1
+
+    def exact(self, first: Array, second: Array, other: "Geometry | None" = None) -> Array:
+        """Sum the squared differences of these rows and those of `other`, or its own, in float64.
+
+        A dense geometry needs a dense `other`.
+        """
+        other, out = other or self, np.empty(len(first))
+        lazy = [side for side in (self, other) if not self._reads_in_place(side)]
+        at_once = min((side._gathered_at_once for side in lazy), default=len(first) + 1)
+        for part in blocks(len(first), at_once):
+            (x, x_rows), (y, y_rows) = (
+                (side[rows[part]], np.arange(length(part))) if side in lazy else (side, rows[part])
+                for side, rows in ((self, first), (other, second))
+            )
+            x._sum_differences(x_rows, y, y_rows, out[part])
+        if self.frame.metric == "cosine":
+            out += self.scales[first] == 0
+            out += other.scales[second] == 0
+        return out
+
+    def pair_seconds(self, precision: Precision) -> float:
+        """The time to bound and compare one pair."""
+        return precision.pair_seconds(self.width if precision == Precision.SPARSE else self.d)
+
+    def expect_duplicates(self) -> None:  # noqa: B027
+        """Prepare for many distances between equal rows."""
+
+    @abc.abstractmethod
+    def prepare(self, precision: Precision, workers: Workers) -> Operand:
+        """Return the rows ready to be compared with many queries."""
+
+    def zero_sums(self, count: int) -> Array:
+        """Return `count` dense rows of zeros, in the layout that suits sums of these."""
+        sums = aligned(count * self.d, FLOAT64).reshape(count, self.d)
+        sums.fill(0)
+        return sums
+
+    @abc.abstractmethod
+    def add_to(
+        self, sums: Array, rows: Array, targets: Array, weights: Array, workers: Workers
+    ) -> None:
+        """Add each of these scaled rows, times its weight, to its target among `sums`."""
+
+    @abc.abstractmethod
+    def _reads_in_place(self, side: "Geometry") -> bool:
+        """Whether `_sum_differences` can take all of `side` without a copy."""
+
+    @abc.abstractmethod
+    def _sum_differences(self, first: Array, other: "Geometry", second: Array, out: Array) -> None:
+        """`exact` for rows in memory, without their offsets."""
