@@ -39,7 +39,6 @@ LADDERS = [("int8", "int16", "float64"), ("int16", "float64"), ("float32", "floa
 def using(ladder):
     """Give dense rows these precisions. Every kernel runs on any processor, if slowly."""
     with pytest.MonkeyPatch.context() as patch:
-        for module in ("dense", "sparse"):
-            target = f"lowdim.geometry.{module}.dense_precisions"
-            patch.setattr(target, lambda *_: tuple(map(Precision, ladder)))
+        precisions = tuple(map(Precision, ladder))
+        patch.setattr("lowdim.geometry.base.dense_precisions", lambda *_: precisions)
         yield

@@ -96,12 +96,12 @@ def test_the_slack_of_bytes_is_nearly_reached():
 
 @pytest.mark.parametrize("precision", [Precision.INT8, Precision.INT16])
 def test_the_widest_rows_do_not_overflow_their_sums(precision):
-    X = np.float32([[1], [-1], [1], [-1]]).repeat(1 << 18, axis=1)
+    X = np.float32([[1], [-1], [1], [-1]]).repeat(1 << 20, axis=1)
     rows = geometry_of(X, WORKERS)
     operand = rows.prepare(precision, WORKERS)
     first, second, estimates, slacks = all_pairs(operand, operand.probe(rows))
-    assert (abs(estimates - 2**20 * ((first + second) % 2)) <= slacks).all()
-    assert slacks.max() < 0.03 * 2**20
+    assert (abs(estimates - 2**22 * ((first + second) % 2)) <= slacks).all()
+    assert slacks.max() < 0.03 * 2**22
 
 
 @every_case
@@ -145,7 +145,9 @@ def test_a_packed_matrix_multiplies(shape, dtype, four_digits):
     random, (n, d, k) = np.random.default_rng(shape), shape
     matrix, rows = (random.standard_normal((count, d)).astype(dtype) for count in (n, k))
     out = np.zeros((n, k + 3), dtype)
-    transpose_into(multiplier(matrix, four_digits, WORKERS)(rows), out, WORKERS)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("lowdim.geometry.packed._LEAST_VALUES", 0)
+        transpose_into(multiplier(matrix, four_digits, WORKERS)(rows), out, WORKERS)
     lengths = np.outer(np.linalg.norm(matrix, axis=1), np.linalg.norm(rows, axis=1))
     error = abs(out[:, :k] - matrix.astype(float) @ rows.T) / lengths
     assert error.max() < (2e-4 if four_digits else 2e-6)

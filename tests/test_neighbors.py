@@ -168,7 +168,7 @@ def test_each_precision_leads_to_the_exact_answer(rng, spread, metric, ladder):
     X = rng.standard_normal((3, 131)).repeat(300, 0) + spread * rng.standard_normal((900, 131))
     with using(ladder):
         index = NeighborIndex(X := X.astype(np.float32), metric=metric, recall=1)
-    distances = index.query()[0]
+        distances = index.query()[0]
     expected = np.sort(all_distances(X, X, metric))[:, 1:11]
     np.testing.assert_allclose(distances, expected, 1e-9, 1e-12)
 

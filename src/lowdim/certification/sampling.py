@@ -28,7 +28,8 @@ _LEAST_GATHERED = 100
 _MOST_READ = 100_000  # pairs, where each row is a read from a file or from Dask
 _DRAWN_AT_ONCE, _JUDGED_AT_ONCE = 1 << 18, 1 << 14
 _STEP_SECONDS = 3e-3
-_LEAST_FOR_QUANTILES, _MOST_FOR_QUANTILES, _QUANTILE_WORK = 1000, 20_000, 3e7
+_FEW_PAIRS = 1000  # all are summed directly
+_LEAST_FOR_QUANTILES, _MOST_FOR_QUANTILES, _QUANTILE_WORK = 300, 20_000, 3e7
 _GROUP_ROWS = 1 << 16
 _CLOSE_SHARES = 2.0 ** -np.arange(10, 50, 4)  # of their lengths; the widest that has few pairs
 
@@ -116,11 +117,11 @@ class Sides:
         """Check all pairs. Return also whether the ratios are only those of a uniform sample."""
         assert self.geometries is not None
         (x, y), total = self.geometries, math.comb(self.n, 2)
-        if total <= _LEAST_FOR_QUANTILES:
+        if total <= _FEW_PAIRS:
             every = self._judge(np.column_stack(np.triu_indices(self.n, 1)))
             self._workers.report(1)
             return every, False
-        affordable = min(total // 1000, int(_QUANTILE_WORK / (x.width + y.width + 1)))
+        affordable = min(total // 200, int(_QUANTILE_WORK / (x.width + y.width + 1)))
         count = min(max(affordable, _LEAST_FOR_QUANTILES), _MOST_FOR_QUANTILES)
         sample = self._judge(uniform_pairs(self.n, count, np.random.default_rng([seed, 0, 0])))
         tally = check_all(x, y, self._band, sample.tally, self._workers)

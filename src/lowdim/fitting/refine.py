@@ -19,7 +19,7 @@ from lowdim.runtime.threads import Workers
 _FIRST_AIM, _LAST_AIM, _AIM_STEP = 0.85, 0.96, 0.01
 _STEPS = 12  # between scans
 _MEMORY = 6
-_PARTS = 16
+_PARTS, _LEAST_PART = 16, 20_000  # of the watched pairs
 _OWNED_RUN = 64  # rows
 
 
@@ -40,7 +40,9 @@ class _Strain:
 
     def __init__(self, y: Array, pairs: Pairs, aim: float, workers: Workers) -> None:
         self._aim, self._workers, count = aim, workers, len(pairs.weights)
-        self._parts = [pairs.where(part) for part in blocks(count, max(1, ceil_div(count, _PARTS)))]
+        self._parts = [
+            pairs.where(part) for part in blocks(count, max(_LEAST_PART, ceil_div(count, _PARTS)))
+        ]
         self._lists = [
             (np.empty(len(part.weights), np.int32), np.empty(len(part.weights), y.dtype))
             for part in self._parts

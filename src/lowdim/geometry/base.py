@@ -9,7 +9,7 @@ import numpy as np
 from lowdim.geometry.arrays import is_readable, norms_of, readable
 from lowdim.geometry.frame import Frame
 from lowdim.geometry.operand import Operand
-from lowdim.geometry.precision import Precision
+from lowdim.geometry.precision import Precision, dense_precisions
 from lowdim.kernels.cpu.distances import centre_rows
 from lowdim.kernels.cpu.jit import aligned
 from lowdim.rows.base import Rows
@@ -24,14 +24,19 @@ _GATHERED_BYTES = 1 << 22
 class Geometry(abc.ABC):
     """Each row stands for itself times its scale. All distances are squared, and of those."""
 
-    precisions: tuple[Precision, ...]  # cheapest first; the last is in float64
     width: float  # the multiply-adds in one pair's product
     exact_seconds: float  # for one pair
     is_thin = False  # sparse rows that are too large to make dense
 
     def __init__(self, rows: Rows, scales: Array, frame: Frame) -> None:
         self.frame, self.d, self.row_bytes = frame, rows.shape[1], rows.row_bytes
+        self._whole_count = rows.shape[0]  # of the rows that a part was cut from
         self._hold(rows, scales)
+
+    @property
+    def precisions(self) -> tuple[Precision, ...]:
+        """Those that suit these rows, cheapest first. The last is in float64."""
+        return dense_precisions(self._whole_count, self.d, self.frame)
 
     def _hold(self, rows: Rows, scales: Array) -> None:
         self.rows, self.scales, self.n = rows, scales, rows.shape[0]

@@ -9,7 +9,7 @@ from lowdim.geometry.base import Geometry
 from lowdim.geometry.dense_operands import dense_operand
 from lowdim.geometry.frame import Frame
 from lowdim.geometry.operand import Operand
-from lowdim.geometry.precision import Precision, dense_precisions
+from lowdim.geometry.precision import Precision
 from lowdim.kernels.cpu.centroids import add_rows
 from lowdim.kernels.cpu.distances import sum_squared_differences
 from lowdim.rows.base import Rows
@@ -22,7 +22,7 @@ from lowdim.runtime.threads import Workers
 class DenseGeometry(Geometry):
     def __init__(self, rows: Rows, scales: Array, frame: Frame) -> None:
         super().__init__(rows, scales, frame)
-        self.precisions, self.width = dense_precisions(self.n, self.d), self.d
+        self.width = self.d
         self.exact_seconds = FETCHING_SECONDS + self.d * SUMMING_SECONDS
 
     def _hold(self, rows: Rows, scales: Array) -> None:

@@ -19,7 +19,7 @@ from lowdim.kernels.cpu.distances import sum_squared_differences
 from lowdim.rows.base import Rows
 from lowdim.rows.memory import MemoryRows
 from lowdim.rows.points import Array, require_finite
-from lowdim.runtime.blocks import blocks, ceil_div, length
+from lowdim.runtime.blocks import blocks, ceil_div
 from lowdim.runtime.costs import MEMORY_SECONDS
 from lowdim.runtime.threads import Workers
 
@@ -27,7 +27,7 @@ METRICS = ("euclidean", "cosine")
 MODERATE_EXPONENT = 24  # rows whose length is within 2**+-this need no scale
 _HIGHEST_EXPONENT = 480  # of a scaled row's length: sums of many squares still fit float64
 _LONGEST_QUERY = 1e150  # scaled; its square is still a float64
-_CENTRE_ROWS, _CENTRE_VALUES = 128, 1 << 22
+_CENTRE_ROWS, _CENTRE_VALUES = 128, 1 << 21
 _FAR = 16  # times the median squared distance: such a row is left out of the centre
 
 
@@ -107,12 +107,17 @@ class Frame:
         return np.asarray(np.ldexp(np.sqrt(squares), self.exponent))
 
     @cached_property
-    def _centre_and_spread(self) -> tuple[Array, float]:
+    def _sample(self) -> tuple[Array, Array]:
+        """Evenly spaced rows, and their scales."""
         n, d = self._rows.shape
         count = max(3, min(_CENTRE_ROWS, _CENTRE_VALUES // d, max(n // 8, 16)))
-        spaced = blocks(n, ceil_div(n, count))
-        chosen = np.array([part.start + length(part) // 2 for part in spaced])
-        sample, scales = readable(self._rows.take(chosen)), self.scales[chosen]
+        step = ceil_div(n, count)
+        chosen = np.arange(min(step, n) // 2, n, step)
+        return readable(self._rows.take(chosen)), self.scales[chosen]
+
+    @cached_property
+    def _centre_and_spread(self) -> tuple[Array, float]:
+        (sample, scales), d = self._sample, self._rows.shape[1]
         kept = np.arange(len(sample))
         while True:
             centre, squares, first = np.zeros((1, d)), np.empty(len(kept)), np.zeros_like(kept)
@@ -133,3 +138,12 @@ class Frame:
         """Rounding grows with the lengths, so other rows must be centred before any product."""
         centre, spread = self._centre_and_spread
         return bool(np.square(centre).sum() <= 9 * spread)
+
+    @cached_property
+    def peakedness(self) -> float:
+        """A usual centred row's largest value over its root mean square: about 3 for noise."""
+        sample, scales = (each[:: ceil_div(len(each), 7)] for each in self._sample)
+        with np.errstate(all="ignore"):
+            squares = np.square(sample * scales[:, None] - self.centre)
+            ratios = np.nan_to_num(squares.max(axis=1) / squares.mean(axis=1), nan=1)
+        return math.sqrt(np.sort(ratios)[len(ratios) // 2])

@@ -20,6 +20,7 @@ from lowdim.runtime.costs import MEMORY_SECONDS
 from lowdim.runtime.threads import Workers
 
 _STEP_SECONDS = 4e-3
+_LEAST_VALUES = 1 << 19  # a smaller matrix stays in cache, where packing it costs little
 
 
 class _Packed(IntegerOperand):
@@ -54,8 +55,8 @@ class _Packed(IntegerOperand):
 
 def multiplier(matrix: Array, four_digits: bool, workers: Workers) -> Callable[[Array], Array]:
     """Return the function ``rows @ matrix.T``. With `four_digits`, so many are enough."""
-    quickest = fine_precision(matrix.shape[1])
-    if matrix.dtype != FLOAT32 or not quickest.is_integer:
+    quickest = fine_precision(matrix.shape[1], len(matrix))
+    if matrix.dtype != FLOAT32 or not quickest.is_integer or matrix.size < _LEAST_VALUES:
         return lambda rows: product(matrix, rows.T, workers).T
     return _Packed(matrix, quickest if four_digits else Precision.FLOAT32, workers).times
 

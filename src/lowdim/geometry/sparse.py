@@ -10,7 +10,7 @@ from lowdim.geometry.base import Geometry
 from lowdim.geometry.dense_operands import dense_operand
 from lowdim.geometry.frame import Frame
 from lowdim.geometry.operand import Operand, Probe, allow_rounding, by_panels
-from lowdim.geometry.precision import Precision, dense_precisions
+from lowdim.geometry.precision import Precision
 from lowdim.kernels.cpu import distances
 from lowdim.kernels.cpu.centroids import add_sparse_rows
 from lowdim.kernels.cpu.integers import FACTS, LENGTH, UNIT
@@ -35,10 +35,14 @@ class SparseGeometry(Geometry):
         self.width = sum(usage.work * count for usage, count in usages) / self.n
         self.exact_seconds = FETCHING_SECONDS + rows.stored_values / self.n * MERGING_SECONDS
         self.is_thin = rows.stored_values < _THIN * self.n * self.d
-        self.precisions = dense_precisions(self.n, self.d)
-        as_dense = self.precisions[0].pair_seconds(self.d)
-        if self.is_thin or Precision.SPARSE.pair_seconds(self.width) < as_dense:
-            self.precisions = (Precision.SPARSE,)
+
+    @property
+    def precisions(self) -> tuple[Precision, ...]:
+        if not self.is_thin:
+            dense = super().precisions
+            if self.pair_seconds(dense[0]) < self.pair_seconds(Precision.SPARSE):
+                return dense
+        return (Precision.SPARSE,)
 
     def _hold(self, rows: Rows, scales: Array) -> None:
         super()._hold(rows, scales)

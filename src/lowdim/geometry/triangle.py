@@ -111,7 +111,8 @@ def strips(geometries: Sequence[Geometry], workers: Workers) -> Iterator[Strip]:
     """Cut the pairs of rows that each of these geometries has a version of."""
     n = geometries[0].n
     is_integer = all(each.precisions[0].is_integer for each in geometries)
-    height = min(TALLEST, max(96 if is_integer else 384, round_up(n // 32, 48)))
+    least = 96 if is_integer else min(384, max(48, n // 3))  # BLAS needs taller tiles
+    height = min(TALLEST, max(least, round_up(n // 32, 48)))
     height = min(height, max(6, int(_QUERY_BYTES / sum(map(_bytes_per_row, geometries)))))
     for rows in blocks(n, max(height, int(STRIP_BYTES / sum(map(_bytes_per_row, geometries))))):
         sides = [Side(each, rows, workers) for each in geometries]

@@ -18,7 +18,7 @@ from lowdim.rows.door import all_points, as_rows
 from lowdim.rows.memory import MemoryRows
 from lowdim.rows.points import Array, Points
 from lowdim.runtime import archives, scalars
-from lowdim.runtime.costs import BLAS_SECONDS
+from lowdim.runtime.costs import PRODUCT_SECONDS
 from lowdim.runtime.files import Destination, PathLike
 from lowdim.runtime.threads import Progress, Workers, thread_limit
 
@@ -259,7 +259,9 @@ class NeighborIndex(archives.Saved):
             covered = max(total, data.n)
             planned = plan(data.n, data.d, self.eps, self.delta, queries=covered)
             scanning = data.n * tuning.scanning_seconds(planned.k)
-            building = (data.n + volume) * data.points.size / data.n * planned.k * BLAS_SECONDS / 2
+            building = (
+                (data.n + volume) * data.points.size / data.n * planned.k * PRODUCT_SECONDS / 2
+            )
             if building + volume * scanning > volume * self._exact_seconds:
                 return None
             proven = ProvenEmbedding(data, planned, self.seed, workers.silent())

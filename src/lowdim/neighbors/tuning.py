@@ -11,7 +11,7 @@ from lowdim.geometry.search import Queries, Searcher
 from lowdim.neighbors import embedding
 from lowdim.neighbors.embedding import SmallSpace, SplitEmbedding
 from lowdim.rows.points import Array
-from lowdim.runtime.costs import BLAS_SECONDS
+from lowdim.runtime.costs import PRODUCT_SECONDS
 from lowdim.runtime.threads import Workers, serial_blas
 
 MOST_SAMPLE, LEAST_SAMPLE = 128, 16  # queries that are also searched exactly
@@ -58,12 +58,15 @@ def scanning_seconds(columns: int) -> float:
 
 def embedding_seconds(data: Geometry, directions: int, width: int) -> float:
     """The time to embed one row: centre it, multiply by the basis, and look up the signs."""
-    return data.d * (50 + 1.2 * directions + 0.3 * width) * BLAS_SECONDS
+    return data.d * (50 + 1.2 * directions + 0.3 * width) * PRODUCT_SECONDS
 
 
 def _directions_seconds(data: Geometry, count: int) -> float:
     return (
-        data.d * count * (5 * embedding.directions_sample(data, count) + 20 * count) * BLAS_SECONDS
+        data.d
+        * count
+        * (5 * embedding.directions_sample(data, count) + 20 * count)
+        * PRODUCT_SECONDS
     )
 
 
@@ -73,7 +76,7 @@ def may_pay(data: Geometry, volume: int, exact_seconds: float) -> bool:
         return False
     if data.frame.metric == "euclidean" and data.frame.longest * data.scales[0] > _LONGEST:
         return False
-    looking = 0.02 + _directions_seconds(data, 32) + 2 * LEAST_SAMPLE * exact_seconds
+    looking = 0.008 + _directions_seconds(data, 32) + 2 * LEAST_SAMPLE * exact_seconds
     building = data.n * embedding_seconds(data, 32, 64)
     return 8 * looking + 2 * building < volume * exact_seconds
 
