@@ -62,7 +62,8 @@ def test_every_distance_is_within_its_slack(
     assert sorted(first * len(X) + second) == list(range(len(Q) * len(X)))
     exact = queries.exact(first, second, rows)
     truth = true_squares(Q, X, rows.frame)[first, second]
-    unit_rounding = 3e-14 * np.sqrt(truth) + 1e-27 if metric == "cosine" else 0
+    scaling = (shape[1] + 10) * 2.0**-52 * (metric == "cosine")  # of a row, to length 1
+    unit_rounding = scaling * (2 * np.sqrt(truth) + scaling)
     assert (abs(exact - truth) <= 1e-12 * truth + unit_rounding).all()
     assert (estimates - slacks <= exact).all()
     assert (exact <= estimates + slacks).all()

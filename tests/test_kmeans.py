@@ -15,6 +15,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import lowdim
 from lowdim.clustering import seeding
+from lowdim.clustering.partition import Partition
 from lowdim.geometry.choose import geometry_of
 from lowdim.geometry.matching import Matcher
 from lowdim.runtime.threads import Workers
@@ -204,10 +205,16 @@ def test_twenty_distinct_rows_among_many_each_get_a_cluster(rng):
     assert (adjusted_rand_score(truth, clusters.labels), clusters.inertia) == (1, 0)
 
 
-def test_a_centre_that_loses_its_rows_to_rounding_is_moved():
-    X = np.float32(2**24) + np.float32([[0], [2], [4], [6], [8], [10]]).repeat(3, 0)
-    for count in range(1, 7):
-        assert len(set(lowdim.kmeans(X, count).labels)) == count
+def test_centres_that_end_without_rows_are_moved(rng, monkeypatch):
+    def all_in_one_cluster(rows, *_):
+        return Partition(rows, np.zeros(len(X), np.int32), Workers()), 1
+
+    monkeypatch.setattr("lowdim.clustering.kmeans.train", all_in_one_cluster)
+    X = rng.standard_normal((12, 3), np.float32).repeat(2, 0)
+    for count in (2, 7, 12):
+        clusters = lowdim.kmeans(X, count)
+        assert len(set(clusters.labels)) == count
+        assert_consistent(clusters, X)
 
 
 def test_more_starts_find_less_inertia(rng):

@@ -324,7 +324,9 @@ def test_rows_too_many_to_keep_packed_are_searched_exactly(X, monkeypatch):
 
 @pytest.mark.parametrize("size", [1e-12, 1e9])
 def test_a_saved_centre_is_in_the_units_of_the_format(X, size, tmp_path):
-    index = NeighborIndex(X := (X + 1) * np.float32(size))
+    X = (X + 1) * np.float32(size)
+    X[0] *= 100
+    index = NeighborIndex(X)
     search = index.tune()
     index.save(tmp_path / "index.npz")
     unit = 2.0 ** np.ceil(np.log2(np.linalg.norm(X.astype(float), axis=1).max()))

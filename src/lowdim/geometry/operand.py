@@ -135,7 +135,7 @@ class Operand(abc.ABC):
         while panel < panels:
             pairs, values = np.empty((2, room), np.int64), np.empty((2, room), staged.dtype)
             found, panel = comparisons.find_below(
-                *tile, self.n, *limits, panel, staged, pairs, values
+                tile, self.n, *limits, panel, staged, pairs, values
             )
             yield Pairs(pairs[0, :found], pairs[1, :found], values[0, :found], values[1, :found])
 
@@ -143,7 +143,7 @@ class Operand(abc.ABC):
         padded = len(self._facts) * PANEL
         labels = np.empty((2, padded), np.int32)
         values = np.empty((5, padded), self.precision.dtype)
-        comparisons.find_nearest(*self._tile(probe), labels, values)
+        comparisons.find_nearest(self._tile(probe), labels, values)
         return Nearest(*labels[:, : self.n], *values[:, : self.n])
 
     def unsettled(
@@ -158,8 +158,8 @@ class Operand(abc.ABC):
         dtype = np.result_type(self.precision.dtype, after.precision.dtype)
         pairs = np.empty((2, room), np.int64)
         found, outside = comparisons.find_unsettled(
-            *self._tile(probe),
-            *after._tile(after_probe),
+            self._tile(probe),
+            after._tile(after_probe),
             self.n,
             gap,
             _inward(ranges, dtype),
@@ -182,7 +182,7 @@ class Operand(abc.ABC):
         pairs, values = np.empty((2, room), np.int32), np.empty((2, room), dtype)
         lists = np.empty((2, PANEL), dtype), pairs, values
         found = comparisons.find_strained(
-            *self._tile(probe), *after._tile(after_probe), self.n, gap, shares, *lists
+            self._tile(probe), after._tile(after_probe), self.n, gap, shares, *lists
         )
         return Pairs(pairs[0, :found], pairs[1, :found], values[0, :found], values[1, :found])
 

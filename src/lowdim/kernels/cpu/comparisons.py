@@ -1,7 +1,6 @@
 """Bounds on a tile's squared distances, compared while its products are still in L1.
 
-Each kernel serves every precision. It takes a tile as five arrays: the queries, the rows, the
-facts of each, and scratch for sums. docs/guarantees.md derives the bounds.
+Each kernel serves every precision. docs/guarantees.md derives the bounds.
 """
 
 from typing import Any, TypeAlias
@@ -18,7 +17,7 @@ from lowdim.kernels.cpu.integers import (
     UNIT,
     multiply,
 )
-from lowdim.kernels.cpu.jit import In, Out, inlined, kernel
+from lowdim.kernels.cpu.jit import In, Out, Tile, inlined, kernel
 from lowdim.kernels.cpu.lanes import (
     PANEL,
     converted,
@@ -39,8 +38,24 @@ def _fact(row_facts: In, panel: int, which: int) -> Lanes:
 
 
 @inlined
-def _estimate(sums: In, place: int, query: In, row_facts: In, panel: int) -> tuple[Lanes, Lanes]:
-    """Return a query's squared distances to a panel, and the most that each can be off."""
+def _size(tile: Tile) -> tuple[int, int]:
+    """The numbers of queries and of panels."""
+    return len(tile[2]), len(tile[3])
+
+
+@inlined
+def _multiply(tile: Tile, first: int, last: int, panel: int) -> None:
+    multiply(tile[0], first, last, tile[1], panel, tile[4])
+
+
+@inlined
+def _estimate(tile: Tile, number: int, panel: int) -> tuple[Lanes, Lanes]:
+    """Return a query's squared distances to a panel, and the most that each can be off.
+
+    The query's block must be the latest that was multiplied.
+    """
+    _, _, query_facts, row_facts, sums = tile
+    query, place = query_facts[number], np.intp(np.uintp(number) % np.uintp(BLOCK))
     products = converted(load_lanes(sums, place * PANEL), query) * _fact(row_facts, panel, UNIT)
     lengths = _fact(row_facts, panel, LENGTH) + query[LENGTH]
     squares = multiply_add(products, -(query[UNIT] + query[UNIT]), lengths)
@@ -82,11 +97,7 @@ def _list(
 
 @kernel
 def find_below(
-    queries: In,
-    rows: In,
-    query_facts: In,
-    row_facts: In,
-    sums: Out,
+    tile: Tile,
     count: int,
     query_limits: In,
     row_limits: In,
@@ -99,18 +110,16 @@ def find_below(
 
     It begins at panel `start`, and stops if the lists may fill. Return their length, and the panel.
     """
-    found = 0
-    for panel in range(start, len(row_facts)):
-        if found + len(query_facts) * PANEL > pairs.shape[1]:
+    found, (queries, panels) = 0, _size(tile)
+    for panel in range(start, panels):
+        if found + queries * PANEL > pairs.shape[1]:
             return found, panel
         real = _first_lanes(min(count - panel * PANEL, PANEL))
-        for first in range(0, len(query_facts), BLOCK):
-            last = min(first + BLOCK, len(query_facts))
-            multiply(queries, first, last, rows, panel, sums)
+        for first in range(0, queries, BLOCK):
+            last = min(first + BLOCK, queries)
+            _multiply(tile, first, last, panel)
             for query in range(first, last):
-                squares, slack = _estimate(
-                    sums, query - first, query_facts[query], row_facts, panel
-                )
+                squares, slack = _estimate(tile, query, panel)
                 own, limit = (
                     load_lanes(row_limits, panel * PANEL),
                     in_every_lane(query_limits[query]),
@@ -120,29 +129,25 @@ def find_below(
                     found = _list(
                         lanes, query, panel, squares, slack, found, (staged, pairs, values)
                     )
-    return found, len(row_facts)
+    return found, panels
 
 
 @kernel
-def find_nearest(
-    queries: In, rows: In, query_facts: In, row_facts: In, sums: Out, labels: Out, values: Out
-) -> None:
+def find_nearest(tile: Tile, labels: Out, values: Out) -> None:
     """Give each row the two queries with the least estimates.
 
     `values` gets those estimates, their slacks, and the least lower bound of all the others.
     """
-    width = labels.shape[1]
-    for panel in range(len(row_facts)):
+    width, (queries, panels) = labels.shape[1], _size(tile)
+    for panel in range(panels):
         least = second = rival = in_every_lane(values.dtype.type(np.inf))
         slack = second_slack = zero_like(least)
         label = runner_up = in_every_lane(np.int32(0))
-        for first in range(0, len(query_facts), BLOCK):
-            last = min(first + BLOCK, len(query_facts))
-            multiply(queries, first, last, rows, panel, sums)
+        for first in range(0, queries, BLOCK):
+            last = min(first + BLOCK, queries)
+            _multiply(tile, first, last, panel)
             for query in range(first, last):
-                new, new_slack = _estimate(
-                    sums, query - first, query_facts[query], row_facts, panel
-                )
+                new, new_slack = _estimate(tile, query, panel)
                 number = in_every_lane(np.int32(query))
                 # The loser of first place contends for second, and the loser of that is a rival.
                 lost, lost_slack = (
@@ -176,16 +181,8 @@ def _within(x_low: Lanes, x_high: Lanes, y_low: Lanes, y_high: Lanes, ends: In) 
 
 @kernel
 def find_unsettled(
-    x_queries: In,
-    x_rows: In,
-    x_query_facts: In,
-    x_row_facts: In,
-    x_sums: Out,
-    y_queries: In,
-    y_rows: In,
-    y_query_facts: In,
-    y_row_facts: In,
-    y_sums: Out,
+    before: Tile,
+    after: Tile,
     count: int,
     gap: int,
     ranges: In,
@@ -196,16 +193,16 @@ def find_unsettled(
     Return how many, or -1 if they are too many, and the count of pairs in the last two ranges.
     """
     found = outside = 0
-    for panel in range(len(x_row_facts)):
-        queries = min(len(x_query_facts), (panel + 1) * PANEL - gap)
+    all_queries, panels = _size(before)
+    for panel in range(panels):
+        queries = min(all_queries, (panel + 1) * PANEL - gap)
         for first in range(0, queries, BLOCK):
             last = min(first + BLOCK, queries)
-            multiply(x_queries, first, last, x_rows, panel, x_sums)
-            multiply(y_queries, first, last, y_rows, panel, y_sums)
+            _multiply(before, first, last, panel)
+            _multiply(after, first, last, panel)
             for query in range(first, last):
-                place = query - first
-                x, x_slack = _estimate(x_sums, place, x_query_facts[query], x_row_facts, panel)
-                y, y_slack = _estimate(y_sums, place, y_query_facts[query], y_row_facts, panel)
+                x, x_slack = _estimate(before, query, panel)
+                y, y_slack = _estimate(after, query, panel)
                 x_low, x_high = converted(x - x_slack, ranges), converted(x + x_slack, ranges)
                 y_low, y_high = converted(y - y_slack, ranges), converted(y + y_slack, ranges)
                 distinct = ~lanes_at_most(x_low, zero_like(x_low))
@@ -229,16 +226,8 @@ def find_unsettled(
 
 @kernel
 def find_strained(
-    x_queries: In,
-    x_rows: In,
-    x_query_facts: In,
-    x_row_facts: In,
-    x_sums: Out,
-    y_queries: In,
-    y_rows: In,
-    y_query_facts: In,
-    y_row_facts: In,
-    y_sums: Out,
+    before: Tile,
+    after: Tile,
     count: int,
     gap: int,
     shares: In,
@@ -251,16 +240,16 @@ def find_strained(
     The other two shares are of each side's slack, as its likely error. An infinite x never counts.
     """
     found = 0
-    for panel in range(len(x_row_facts)):
-        queries = min(len(x_query_facts), (panel + 1) * PANEL - gap)
+    all_queries, panels = _size(before)
+    for panel in range(panels):
+        queries = min(all_queries, (panel + 1) * PANEL - gap)
         for first in range(0, queries, BLOCK):
             last = min(first + BLOCK, queries)
-            multiply(x_queries, first, last, x_rows, panel, x_sums)
-            multiply(y_queries, first, last, y_rows, panel, y_sums)
+            _multiply(before, first, last, panel)
+            _multiply(after, first, last, panel)
             for query in range(first, last):
-                place = query - first
-                x, x_slack = _estimate(x_sums, place, x_query_facts[query], x_row_facts, panel)
-                y, y_slack = _estimate(y_sums, place, y_query_facts[query], y_row_facts, panel)
+                x, x_slack = _estimate(before, query, panel)
+                y, y_slack = _estimate(after, query, panel)
                 x, x_slack = converted(x, shares), converted(x_slack, shares)
                 change, doubt = converted(y, shares) - x, converted(y_slack, shares) * shares[2]
                 room = x * shares[0] - multiply_add(x_slack, shares[1], doubt)

@@ -33,6 +33,7 @@ In = Annotated[NDArray[Any], {"layout": "C", "readonly": True}]
 Out = Annotated[NDArray[Any], {"layout": "C"}]
 StridedIn = Annotated[NDArray[Any], {"layout": "A", "readonly": True}]
 StridedOut = Annotated[NDArray[Any], {"layout": "A"}]
+Tile = tuple[In, In, In, In, Out]  # the queries, the rows, the facts of each, and scratch for sums
 Seed = Annotated[int, "uint64"]
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean, Seed: types.uint64}
 
@@ -64,6 +65,8 @@ def _annotations(function: Callable[..., Any]) -> list[Any]:
 
 
 def _numba_type(annotation: Any, argument: Any) -> Any:
+    if isinstance(argument, tuple):
+        return types.Tuple(tuple(map(_numba_type, get_args(annotation), argument)))
     if isinstance(argument, np.ndarray):
         element = numba.from_dtype(argument.dtype)
         return types.Array(element, argument.ndim, **get_args(annotation)[1])
@@ -91,11 +94,15 @@ def _compile(function: FunctionType, arguments: tuple[Any, ...], options: dict[s
 def kernel(function: Function, **options: Any) -> Function:
     """Compile `function` on its first call with each combination of dtypes."""
     dispatchers: dict[tuple[Any, ...], Any] = {}
-    arrays = [at for at, kind in enumerate(_annotations(function)) if kind not in list(_SCALARS)]
+    kinds = list(enumerate(_annotations(function)))
+    arrays = [at for at, kind in kinds if kind not in [*_SCALARS, Tile]]
+    tiles = [at for at, kind in kinds if kind == Tile]
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:
         key = tuple([arguments[at].dtype for at in arrays])
+        for at in tiles:
+            key += tuple([array.dtype for array in arguments[at]])
         if key not in dispatchers:
             dispatchers[key] = _compile(cast("FunctionType", function), arguments, options)
         return dispatchers[key](*arguments)
