@@ -155,25 +155,43 @@ def onehot(cache):
     return OneHotEncoder(dtype=np.float32).fit_transform(np.array(table, object))
 
 
-@dataset
-def minilm(cache):
-    """Sentence embeddings: 30,000 distinct WordNet glosses under all-MiniLM-L6-v2."""
+def embedded_glosses(cache, name, count, prefix=""):
+    """Distinct WordNet glosses under a model, mean-pooled and of unit length."""
     import torch
     from transformers import AutoModel, AutoTokenizer
 
     lines = wordnet_lines(cache, ("noun", "verb", "adj", "adv"))
     glosses = sorted({line.partition("|")[2].strip() for line in lines})
-    chosen = [glosses[at] for at in np.random.default_rng(0).permutation(len(glosses))[:30_000]]
-    name = "sentence-transformers/all-MiniLM-L6-v2"
+    chosen = [
+        prefix + glosses[at] for at in np.random.default_rng(0).permutation(len(glosses))[:count]
+    ]
     tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModel.from_pretrained(name)
     out = np.empty((len(chosen), model.config.hidden_size), np.float32)
     by_length = np.argsort([len(gloss) for gloss in chosen])  # little padding in a batch
-    for batch in np.array_split(by_length, 300):
+    for batch in np.array_split(by_length, count // 100):
         tokens = tokenizer([chosen[at] for at in batch], padding=True, return_tensors="pt")
         with torch.inference_mode():
             states = model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]
         out[batch] = torch.nn.functional.normalize(states.sum(dim=1))
     return out
+
+
+@dataset
+def minilm(cache):
+    """Sentence embeddings: 30,000 WordNet glosses under all-MiniLM-L6-v2."""
+    return embedded_glosses(cache, "sentence-transformers/all-MiniLM-L6-v2", 30_000)
+
+
+@dataset
+def mpnet(cache):
+    """Sentence embeddings: 8,000 WordNet glosses under all-mpnet-base-v2."""
+    return embedded_glosses(cache, "sentence-transformers/all-mpnet-base-v2", 8000)
+
+
+@dataset
+def e5(cache):
+    """Sentence embeddings far from the origin: 12,000 WordNet glosses under e5-small-v2."""
+    return embedded_glosses(cache, "intfloat/e5-small-v2", 12_000, "query: ")
 
 
 @dataset

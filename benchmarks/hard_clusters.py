@@ -36,4 +36,5 @@ def inputs(random):
     yield "uniform in a square", random.random((20_000, 2)), 100
     yield "three clusters on a line, asked for 4", blobs([30_000, 300, 30], 1, 30, random), 4
     yield "150 clusters of 400 rows", random.standard_normal((400, 3)), 150
+    yield "one lognormal column", np.random.default_rng(3).lognormal(size=(50_000, 1)), 8
     yield "binary", (random.random((5000, 60)) < 0.05).astype(np.uint8), 25

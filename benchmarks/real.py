@@ -15,7 +15,7 @@ from benchmarks.harness import duration, header, line, ratio_range
 
 def run():
     header("data", "n x d", "family", "k", "check", "whole command", "ratios of 3,000 rows")
-    for name in datasets.BUILDERS:
+    for name in ("fashion", "fortunes", "patches", "onehot", "minilm", "leukemia"):
         X = datasets.load(name)
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder) / "out.npy"

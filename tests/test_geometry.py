@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
 
+import lowdim
 from lowdim.geometry.choose import beside, geometry_of, stored_like
 from lowdim.geometry.packed import multiplier, transpose_into
 from lowdim.geometry.precision import Precision
@@ -153,3 +154,30 @@ def test_a_packed_matrix_multiplies(shape, dtype, four_digits):
     error = abs(out[:, :k] - matrix.astype(float) @ rows.T) / lengths
     assert error.max() < (2e-4 if four_digits else 2e-6)
     assert not out[:, k:].any()
+
+
+JOBS = {
+    "certify": lambda X: lowdim.certify(X, X[:, 1:] / 2).min_ratio,
+    "index": lambda X: lowdim.NeighborIndex(X).query(X[5:6], 2)[0][0, 1],
+    "kmeans": lambda X: lowdim.kmeans(X, 1).inertia,
+}
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("constant", [1e160, 1e250])
+def test_a_huge_constant_column_changes_nothing(job, store, constant, rng):
+    X = rng.standard_normal((60, 8))
+    X[:, 0] = 0
+    expected = JOBS[job](store(X))
+    X[:, 0] = constant
+    assert JOBS[job](store(X)) == pytest.approx(expected, 1e-9)
+
+
+@pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
+def test_distances_that_float64_cannot_hold_together_are_refused(store, rng):
+    X = rng.standard_normal((60, 8))
+    X[0, 0] = -np.finfo(float).max
+    for job in (JOBS["certify"], JOBS["index"], lambda X: lowdim.kmeans(X, 4)):
+        with pytest.raises(ValueError, match="stands for missing data"):
+            job(store(X))

@@ -173,7 +173,7 @@ def test_labels_and_inertia_are_true_on_hard_numbers(
 
 
 @pytest.mark.parametrize("store", [np.asarray, sparse.csr_array])
-@pytest.mark.parametrize("large", [1e6, 1.7e9, 1e15, 1e100])
+@pytest.mark.parametrize("large", [1e6, 1.7e9, 1e15, 9.96921e36, 1e165])
 @pytest.mark.parametrize("where", ["every row", "half the rows", "one row"])
 def test_one_large_column_hides_no_cluster(store, large, where, rng):
     X, truth = blobs([150] * 5, 60, 2, rng)
@@ -181,7 +181,7 @@ def test_one_large_column_hides_no_cluster(store, large, where, rng):
     is_large = {"every row": truth >= 0, "half the rows": np.arange(750) % 2 == 0}.get(
         where, np.arange(750) == 0
     )
-    X[:, 0] = 2.0 ** round(np.log2(large)) * is_large  # a power of two, so that means are exact
+    X[:, 0] = large * is_large
     truth = truth + 5 * is_large
     clusters = lowdim.kmeans(store(X), len(set(truth)))
     assert adjusted_rand_score(truth, clusters.labels) == 1
@@ -207,7 +207,7 @@ def test_twenty_distinct_rows_among_many_each_get_a_cluster(rng):
 
 def test_centres_that_end_without_rows_are_moved(rng, monkeypatch):
     def all_in_one_cluster(rows, *_):
-        return Partition(rows, np.zeros(len(X), np.int32), Workers()), 1
+        return Partition(rows, np.zeros(len(X), np.int32), np.ones(len(X)), Workers()), 1
 
     monkeypatch.setattr("lowdim.clustering.kmeans.train", all_in_one_cluster)
     X = rng.standard_normal((12, 3), np.float32).repeat(2, 0)
@@ -259,8 +259,10 @@ def test_a_heavy_row_draws_its_centre():
         ([1, -2, 1], "row 1 has -2"),
         ([1, 1, np.nan], "row 2 has nan"),
         ([0, 0, 0], "zero for every row"),
-        ([1, 1e-200, 1], "spans more than"),
+        ([1, 1e-200, 1], "span more than"),
         (["a", "b", "c"], "real numbers"),
+        ([10**400] * 3, "real numbers"),
+        (np.ma.array([1, 1, 1], mask=[0, 1, 0]), "masked"),
     ],
 )
 def test_bad_weights(weights, cause):
@@ -284,6 +286,7 @@ def test_cosine_clusters_by_direction_alone(store, rng):
 def test_cosine_says_when_directions_run_out():
     with pytest.warns(ConvergenceWarning, match="2 distinct clusters, not 3.*directions"):
         lowdim.kmeans(np.float32([[1, 3], [2, 6], [3, 9], [5, 0]]), 3, metric="cosine")
+    assert abs(lowdim.kmeans([[0, 2], [0, -2]], 1, metric="cosine").centers).tolist() == [[0, 1]]
     with pytest.raises(ValueError, match="no direction"):
         lowdim.kmeans(np.zeros((3, 2)), 1, metric="cosine")
 
@@ -325,3 +328,20 @@ def test_the_command_takes_weights_and_a_metric(line, run, rng):
     found = json.loads(run(f"cluster {line} -c 3 --metric cosine -o out.csv --json")[1])
     assert found["inertia"] == pytest.approx(expected.inertia, 1e-5)
     assert pd.read_csv("out.csv")["cluster"].tolist() == expected.labels.tolist()
+
+
+@pytest.mark.parametrize(
+    ("weights", "cause"),
+    [
+        ("id,w\nc,1\nb,2\na,5\n", "point 0 has id 'a' in x.csv, but 'c' in w.csv"),
+        ("0\n1.5\n2.5\n1\n", "w.csv has 4 weights for 3 points"),
+        ("w\n1\n-2\n1\n", "the weights in w.csv must be finite and not negative"),
+        ("1,5\n7,5\n1,5\n", "decimal commas"),
+    ],
+)
+def test_the_command_names_what_is_wrong_with_weights(weights, cause, run, tmp_path):
+    (tmp_path / "x.csv").write_text("id,x,y\na,0.5,1\nb,2,1\nc,9,4\n")
+    (tmp_path / "w.csv").write_text(weights)
+    status, _, error = run("cluster x.csv -c 2 --weights w.csv -o out.csv")
+    assert status == 2
+    assert cause in error

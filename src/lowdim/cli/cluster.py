@@ -1,23 +1,13 @@
 """`lowdim cluster`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Option
 
 import lowdim
 from lowdim.cli import options, terminal
 from lowdim.cli.files import Files, about
-from lowdim.errors import InputError
-
-
-def _weights(files: Files, path: Path, layout: options.Layout) -> Any:
-    from lowdim.rows.points import dense
-
-    table = files.read(path, layout, expected_width=1)
-    if table.shape[1] != 1 and not table.is_vector:
-        raise InputError(f"the weights must be one column, but {path} gives {table.shape[1]:,}")
-    return dense(table.whole()).ravel()
 
 
 @options.reads_files
@@ -37,24 +27,15 @@ def cluster(
     as_json: options.Json = False,
 ) -> None:
     """Split the points into clusters by k-means."""
+    from lowdim.cli.weights import read_weighted
     from lowdim.formats import writing
     from lowdim.formats.table import Table
 
-    if weight_column is not None and weights is not None:
-        raise InputError("give --weights or --weight-column, not both")
-    if weight_column is not None and (source == Path("-") or source.is_fifo()):
-        raise InputError("--weight-column reads IN twice, so IN cannot be a pipe; save it first")
     files = Files([source, weights], [output, centers], force)
     for path in files.outputs:
         writing.kind_of(path, holds_points=False)
     with files.writing() as opened, terminal.progress_bar() as bar:
-        weighing = None if weights is None else _weights(files, weights, {})
-        if weight_column is not None:
-            weighing = _weights(
-                files, source, layout | {"features": [weight_column], "ids": None, "drop": None}
-            )
-            layout = layout | {"drop": [*(layout["drop"] or ()), weight_column]}
-        data = files.read(source, layout)
+        data, weighing = read_weighted(files, source, layout, weights, weight_column)
         found = lowdim.kmeans(
             data, clusters, metric=metric, sample_weight=weighing, seed=seed, progress=bar
         )

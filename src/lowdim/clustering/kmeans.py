@@ -90,6 +90,8 @@ def _deliver(
     """Round the centres, and move any that then has no row onto a row that is off its own."""
     (matcher, weights), data = rows, rows.matcher.rows
     centers = _in_users_units(centres, dtype)[np.minimum(np.arange(count), centres.n - 1)]
+    if data.frame.metric == "cosine":  # where a cluster's rows cancel, any direction is as good
+        centers[~centers.any(axis=1)] = _in_users_units(data[np.array([weights.argmax()])], dtype)
     # Under cosine, a row's own direction moves as it is rounded.
     least = (4 * np.finfo(dtype).eps) ** 2 if data.frame.metric == "cosine" else 0
     while True:
@@ -128,7 +130,8 @@ def kmeans(
         How many rows each stands for. One of weight 0 gets a label, and moves no centre.
     seed : int
     n_init : int, optional
-        How many starts to try, of which the best is kept. By default one.
+        How many starts to try, of which the best is kept. By default one, or three for many rows
+        of few columns.
     max_iter : int
         The most steps of Lloyd's algorithm on all rows.
 
@@ -139,7 +142,7 @@ def kmeans(
     ([[0.0, 1.0], [9.0, 1.0]], 4.0)
     """
     count, seed = scalars.integer("n_clusters", n_clusters), scalars.seed(seed)
-    starts = 1 if n_init is None else scalars.integer("n_init", n_init)
+    starts = None if n_init is None else scalars.integer("n_init", n_init)
     most, metric = scalars.integer("max_iter", max_iter), scalars.choice("metric", metric, METRICS)
     workers = Workers(scalars.threads(threads), progress, "clustering")
     with thread_limit(workers.threads):

@@ -9,10 +9,12 @@ from lowdim.geometry.base import Geometry
 from lowdim.geometry.choose import placed
 from lowdim.geometry.matching import Match
 from lowdim.kernels.cpu import centroids
-from lowdim.rows.points import Array
+from lowdim.rows.points import Array, dense
+from lowdim.runtime.blocks import blocks
 from lowdim.runtime.threads import Workers
 
-_ROUNDING = 1e-24  # of a centre's squared length: a row this near may equal its cluster's others
+_ROUNDING = 1e-24  # under cosine, a row this near may have its centre's direction
+_CORRECTED_VALUES = 1 << 22
 _SAFE_SIZE = 1e9  # times the usual distance; a longer row leaves too much rounding in a sum
 
 
@@ -23,14 +25,15 @@ def furthest_rows(labels: Array, squares: Array, count: int) -> Array:
 
 
 class Partition:
-    def __init__(self, rows: Weighted, labels: Array, workers: Workers) -> None:
+    def __init__(self, rows: Weighted, labels: Array, squares: Array, workers: Workers) -> None:
+        """`squares` are the rows' distances to whichever centres gave the `labels`."""
         self._matcher, self._weights = rows
         self._rows, self._workers = self._matcher.rows, workers.silent()
         frame = self._rows.frame
         longest = 1 if frame.metric == "cosine" else math.ldexp(frame.longest, -frame.exponent)
         self._heaviest = longest * float(self._weights.max() / self._weights.min())
         # Both are from the start of the latest step.
-        self.inertia, self._squares = math.inf, np.full(len(labels), np.inf)
+        self.inertia, self._squares = float(self._weights @ squares), squares
         self._start_from(labels)
 
     def _start_from(self, labels: Array) -> None:
@@ -56,15 +59,31 @@ class Partition:
         divisors = self.sizes
         if self._rows.frame.metric == "cosine":
             divisors = np.sqrt(np.einsum("ij,ij->i", self._sums, self._sums))
+        elif self._heaviest > self._safe_size:
+            return placed(self._precise_means(), np.ones(len(divisors)), self._rows.frame)
         scales = np.divide(1, divisors, np.zeros(len(divisors)), where=divisors > 0)
         return placed(self._sums, scales, self._rows.frame)
+
+    @property
+    def _safe_size(self) -> float:
+        return _SAFE_SIZE * math.sqrt(self.inertia / self.sizes.sum())
+
+    def _precise_means(self) -> Array:
+        """Correct the huge columns by a second pass, as their last digit can outweigh the rest."""
+        means = self._sums / self.sizes[:, None]
+        huge = np.flatnonzero(np.abs(means).max(axis=0) > self._safe_size / self._rows.d**0.5)
+        points, scales = self._rows.points, self._rows.scales
+        for part in blocks(len(huge), _CORRECTED_VALUES // self._rows.n + 1):
+            for column, values in zip(huge[part], dense(points[:, huge[part]]).T, strict=True):
+                gaps = (values * scales - means[self.labels, column]) * self._weights
+                means[:, column] += np.bincount(self.labels, gaps) / self.sizes
+        return np.asarray(means)
 
     def _move(self, labels: Array) -> None:
         """Take these labels. Only the rows that change cluster are summed, where that is safe."""
         moved = np.flatnonzero(labels != self.labels)
         sizes = np.bincount(labels, self._weights, len(self.sizes))
-        is_safe = self._heaviest <= _SAFE_SIZE * math.sqrt(self.inertia / sizes.sum())
-        if not is_safe or not sizes.all() or 2 * len(moved) > len(labels):
+        if self._heaviest > self._safe_size or not sizes.all() or 2 * len(moved) > len(labels):
             self._start_from(labels)
             return
         targets = np.column_stack([labels[moved], self.labels[moved]]).ravel()
@@ -77,7 +96,7 @@ class Partition:
         empty = np.flatnonzero(counts == 0)
         if len(empty):
             rows = furthest_rows(labels, match.squares * (counts[labels] > 1), len(empty))
-            rows = rows[match.squares[rows] > _ROUNDING * self._rows.squared_lengths(rows)]
+            rows = rows[match.squares[rows] > _ROUNDING * (self._rows.frame.metric == "cosine")]
             labels[rows] = empty[: len(rows)]
 
     def step(self, eager: bool) -> float:

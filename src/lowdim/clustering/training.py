@@ -16,6 +16,7 @@ from lowdim.runtime.threads import Workers
 _LEAST_SAMPLE, _SAMPLE_PER_CENTRE, _MOST_SAMPLE_VALUES = 3000, 200, 1 << 28
 _SAMPLE_STEPS, _MOST_REPEATS = 300, 20
 _POLISH_TOLERANCE = 2e-3  # on all rows, after a sample
+_NARROW = 32  # columns; with fewer, steps are cheap, and converge slowly and to poorer optima
 _CHEAP_STEP = 2e9  # multiply-adds
 
 
@@ -59,7 +60,7 @@ def _placed_well(
     seeds, most = Seeds.first(rows, random), count + effort.spare
     seeds.grow(most, effort.candidates, random)
     for _ in range(_MOST_REPEATS):
-        partition = Partition(rows, seeds.labels, workers)
+        partition = Partition(rows, seeds.labels, seeds.squares, workers)
         if seeds.count <= count:
             break
         for _ in range(effort.early_steps):
@@ -76,7 +77,7 @@ def _placed_well(
 
 
 def train(
-    rows: Weighted, count: int, starts: int, most: int, seed: int, workers: Workers
+    rows: Weighted, count: int, starts: int | None, most: int, seed: int, workers: Workers
 ) -> tuple[Partition, int]:
     """Return the best partition into at most `count` clusters, and its steps on all rows."""
     data, some = rows.matcher.rows, rows
@@ -84,6 +85,8 @@ def train(
     if data.n >= 3 * size and not data.is_thin and size * data.d <= _MOST_SAMPLE_VALUES:
         chosen, weights = seeding.sample(rows, count, size, np.random.default_rng([seed, 0]))
         some = Weighted(Matcher(data[chosen], workers, rows.matcher.level), weights)
+    is_narrow = data.width < _NARROW
+    starts = starts or (3 if is_narrow and some is not rows and count <= _NARROW else 1)
     runs: list[tuple[Partition, int]] = []
     effort, most_here = (
         _Effort.of(some.matcher.rows, count),
@@ -99,7 +102,8 @@ def train(
     if some is rows:
         return runs[0]
     polishing = workers.during("polishing")
-    partition = Partition(rows, rows.matcher.nearest(runs[0][0].centres).labels, workers)
-    steps = _converge(partition, _POLISH_TOLERANCE, most, polishing)
+    match = rows.matcher.nearest(runs[0][0].centres)
+    partition = Partition(rows, match.labels, match.squares, workers)
+    steps = _converge(partition, _POLISH_TOLERANCE * min(1, data.width / _NARROW), most, polishing)
     polishing.report(1)
     return partition, steps

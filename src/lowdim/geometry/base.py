@@ -2,23 +2,26 @@
 
 import abc
 import copy
+import math
 from typing import Any, Self
 
 import numpy as np
 
+from lowdim.errors import InputError
 from lowdim.geometry.arrays import is_readable, norms_of, readable
-from lowdim.geometry.frame import Frame
+from lowdim.geometry.frame import HARMLESS_EXPONENT, Frame
 from lowdim.geometry.operand import Operand
 from lowdim.geometry.precision import Precision, dense_precisions
 from lowdim.kernels.cpu.distances import centre_rows
 from lowdim.kernels.cpu.jit import aligned
 from lowdim.rows.base import Rows
 from lowdim.rows.memory import MemoryRows
-from lowdim.rows.points import FLOAT64, Array, Points, working_dtype
+from lowdim.rows.points import FLOAT64, Array, Points, dense, working_dtype
 from lowdim.runtime.blocks import blocks, length
 from lowdim.runtime.threads import Workers
 
 _GATHERED_BYTES = 1 << 22
+_LEAST_SQUARE = 2.0**-980  # a sum below it may have lost digits to underflow
 
 
 class Geometry(abc.ABC):
@@ -104,7 +107,24 @@ class Geometry(abc.ABC):
         if self.frame.metric == "cosine":
             out += self.scales[first] == 0
             out += other.scales[second] == 0
+        elif self.frame.exponent > HARMLESS_EXPONENT:
+            self._require_resolved(first, other, second, np.flatnonzero(out < _LEAST_SQUARE))
         return out
+
+    def _require_resolved(
+        self, first: Array, other: "Geometry", second: Array, tiny: Array
+    ) -> None:
+        """Refuse if scaling down for the longest row made any of these pairs underflow."""
+        least_gap = math.ldexp(_LEAST_SQUARE**0.5, -self.frame.exponent)
+        for part in blocks(len(tiny), _GATHERED_BYTES // (8 * self.d) + 1):
+            pairs = tiny[part]
+            gaps = dense(self[first[pairs]].scaled()) - dense(other[second[pairs]].scaled())
+            if np.abs(gaps).max() > least_gap:
+                raise InputError(
+                    f"a row of length {self.frame.longest:.3g} is so long that float64 cannot hold "
+                    "its squared distances beside the others'; if a huge value stands for missing "
+                    "data, replace it"
+                )
 
     def pair_seconds(self, precision: Precision) -> float:
         """The time to bound and compare one pair."""

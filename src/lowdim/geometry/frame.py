@@ -1,6 +1,6 @@
 """How a metric sees rows: each is multiplied by a scale, and then distances are Euclidean.
 
-Euclidean rows share one scale, a power of two that brings the usual row near length 1. Cosine
+Euclidean rows share one scale, a power of two that brings the usual distance near 1. Cosine
 distance is half the squared distance between rows scaled to length 1. A zero row counts as a unit
 vector at right angles to all others, which puts it at distance 1, as in scikit-learn.
 """
@@ -25,6 +25,7 @@ from lowdim.runtime.threads import Workers
 
 METRICS = ("euclidean", "cosine")
 MODERATE_EXPONENT = 24  # rows whose length is within 2**+-this need no scale
+HARMLESS_EXPONENT = 140  # enough for any float32; scaling further down could lose small distances
 _HIGHEST_EXPONENT = 480  # of a scaled row's length: sums of many squares still fit float64
 _LONGEST_QUERY = 1e150  # scaled; its square is still a float64
 _CENTRE_ROWS, _CENTRE_VALUES = 128, 1 << 21
@@ -67,21 +68,28 @@ class Sizes(NamedTuple):
         top = sys.float_info.max
         return cls(min(float(usual), top), min(float(longest), top), row, kept)
 
-    def exponent(self, wanted: int | None) -> int:
-        """Of the power of two that Euclidean rows are divided by: `wanted`, if that is safe."""
-        usual, longest = math.frexp(self.usual)[1], math.frexp(self.longest)[1]
-        if wanted is None:
-            wanted = 0 if abs(usual) <= MODERATE_EXPONENT else usual
-        return min(max(wanted, longest - _HIGHEST_EXPONENT, -1000), 1000)
-
 
 class Frame:
     """The metric, the scale and the centre that rows must share to be compared."""
 
     def __init__(self, rows: Rows, sizes: Sizes, metric: str, exponent: int | None = None) -> None:
         self.metric, self.longest = metric, sizes.longest
-        self.exponent = sizes.exponent(exponent) if metric == "euclidean" else 0
-        self._rows, self.scales = rows, self.scales_for(rows, sizes)
+        self._rows, self.exponent = rows, 0
+        if metric == "euclidean":
+            wanted = self._suitable_exponent(sizes) if exponent is None else exponent
+            least = max(math.frexp(sizes.longest)[1] - _HIGHEST_EXPONENT, -1000)
+            self.exponent = min(max(wanted, least), 1000)
+        self.scales = self.scales_for(rows, sizes)
+
+    def _suitable_exponent(self, sizes: Sizes) -> int:
+        """Of the usual distance. The usual length stands in for it if that is moderate."""
+        exponent = math.frexp(sizes.usual)[1]
+        if abs(exponent) > MODERATE_EXPONENT:
+            halves = self._sample[1].astype(np.float64) / 2
+            gaps = np.sort(norms_of(np.diff(halves, axis=0))) if len(halves) > 1 else np.zeros(0)
+            gaps = gaps[(gaps > 0) & (gaps < math.inf)]
+            exponent = math.frexp(gaps[len(gaps) // 2])[1] if len(gaps) else exponent
+        return 0 if abs(exponent) <= MODERATE_EXPONENT else min(exponent, HARMLESS_EXPONENT)
 
     @classmethod
     def plain(cls, d: int) -> "Frame":
@@ -108,16 +116,17 @@ class Frame:
 
     @cached_property
     def _sample(self) -> tuple[Array, Array]:
-        """Evenly spaced rows, and their scales."""
+        """The numbers of some evenly spaced rows, and those rows."""
         n, d = self._rows.shape
         count = max(3, min(_CENTRE_ROWS, _CENTRE_VALUES // d, max(n // 8, 16)))
         step = ceil_div(n, count)
         chosen = np.arange(min(step, n) // 2, n, step)
-        return readable(self._rows.take(chosen)), self.scales[chosen]
+        return chosen, readable(self._rows.take(chosen))
 
     @cached_property
     def _centre_and_spread(self) -> tuple[Array, float]:
-        (sample, scales), d = self._sample, self._rows.shape[1]
+        (chosen, sample), d = self._sample, self._rows.shape[1]
+        scales = self.scales[chosen]
         kept = np.arange(len(sample))
         while True:
             centre, squares, first = np.zeros((1, d)), np.empty(len(kept)), np.zeros_like(kept)
@@ -142,8 +151,8 @@ class Frame:
     @cached_property
     def peakedness(self) -> float:
         """A usual centred row's largest value over its root mean square: about 3 for noise."""
-        sample, scales = (each[:: ceil_div(len(each), 7)] for each in self._sample)
+        chosen, sample = (each[:: ceil_div(len(each), 7)] for each in self._sample)
         with np.errstate(all="ignore"):
-            squares = np.square(sample * scales[:, None] - self.centre)
+            squares = np.square(sample * self.scales[chosen, None] - self.centre)
             ratios = np.nan_to_num(squares.max(axis=1) / squares.mean(axis=1), nan=1)
         return math.sqrt(np.sort(ratios)[len(ratios) // 2])
