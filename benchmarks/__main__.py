@@ -14,6 +14,7 @@ SUITES = (
     "smallest",
     "tasks",
     "clusters",
+    "codes",
     "files",
     "interfaces",
     "untuned",

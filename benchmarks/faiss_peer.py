@@ -1,4 +1,4 @@
-"""FAISS, and SuperKMeans, in a process of its own.
+"""FAISS, and the other compiled peers, in a process of its own.
 
 Its wheel shares an OpenMP runtime with scikit-learn's. Once it is loaded, scikit-learn's search and
 k-means run on one core, which would flatter us.
@@ -74,3 +74,30 @@ def super_clusters(count, seed):
         return centres, model.assign_training_points(X, centres)
 
     return _timed_clusters(fit)
+
+
+def quantised(recipe, count):
+    """Return an index's bytes a row, its times to train and to encode, and its neighbours."""
+    X, faiss = _held["X"], _held["faiss"]
+    index = faiss.index_factory(X.shape[1], recipe)
+    if recipe.startswith("OPQ"):  # its default of 50 rounds takes many minutes
+        faiss.downcast_VectorTransform(index.chain.at(0)).niter = 10
+    start = time.perf_counter()
+    index.train(X)
+    trained = time.perf_counter()
+    index.add(X)
+    times = trained - start, time.perf_counter() - trained
+    return index.sa_code_size(), *times, index.search(_held["Q"], count)[1]
+
+
+def turbo(bits, count):
+    """The same for turbovec, which ranks by inner product."""
+    from turbovec import TurboQuantIndex
+
+    X = _held["X"]
+    index, start = TurboQuantIndex(X.shape[1], bits), time.perf_counter()
+    index.calibrate(X[:2048])
+    trained = time.perf_counter()
+    index.add(X)
+    times = trained - start, time.perf_counter() - trained
+    return X.shape[1] * bits // 8 + 4, *times, index.search(_held["Q"], count)[1]

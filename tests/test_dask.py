@@ -167,6 +167,21 @@ def cluster():
         yield cluster
 
 
+@pytest.mark.parametrize("source", ["in.zarr", "in.parquet"])
+def test_compress_runs_on_a_cluster(cluster, run, source):
+    rows = np.ascontiguousarray(X[:, :40])
+    zarr.create_array("in.zarr", data=rows, chunks=(25, 30))
+    frame = pd.DataFrame(rows).add_prefix("x").assign(name=[f"p{at}" for at in range(120)])
+    frame.to_parquet("in.parquet", row_group_size=50)
+    where = f"--scheduler {cluster.scheduler_address}"
+    assert run(f"compress {source} -o a.lowdim --bytes 20 {where}")[0] == 0
+    assert run(f"compress {source} -o b.lowdim --like a.lowdim {where}")[0] == 0
+    here = lowdim.compress(rows, bytes_per_row=20)
+    for codes in map(lowdim.load, ("a.lowdim", "b.lowdim")):
+        np.testing.assert_array_equal(codes.data, here.data)
+        assert codes.ids is None if source == "in.zarr" else codes.ids[119] == "p119"
+
+
 def test_a_worker_is_killed_half_way(cluster, tmp_path):
     def die_once(block, block_id=None):
         if block_id[0] == 6 and not (tmp_path / "died").exists():

@@ -3,13 +3,16 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from lowdim.errors import DistortionError, DistortionWarning
+from lowdim.errors import DistortionError, DistortionWarning, DriftWarning
 
 if TYPE_CHECKING:
     from lowdim.bounds.textbook import textbook_dim
     from lowdim.certification.certificate import Certificate, Quantiles
     from lowdim.certification.certify import certify
     from lowdim.clustering.kmeans import Clusters, kmeans
+    from lowdim.compression.codes import Codes
+    from lowdim.compression.compress import compress
+    from lowdim.compression.encoder import Encoder
     from lowdim.formats.reading import read
     from lowdim.loading import load
     from lowdim.maps.projection import Projection
@@ -24,8 +27,11 @@ __version__ = "0.3.0"
 __all__ = [
     "Certificate",
     "Clusters",
+    "Codes",
     "DistortionError",
     "DistortionWarning",
+    "DriftWarning",
+    "Encoder",
     "Interrupted",
     "NeighborIndex",
     "Plan",
@@ -34,6 +40,7 @@ __all__ = [
     "Reduction",
     "Sketch",
     "certify",
+    "compress",
     "kmeans",
     "load",
     "plan",
@@ -46,6 +53,8 @@ __all__ = [
 _MODULES = {
     "Certificate": "certification.certificate",
     "Clusters": "clustering.kmeans",
+    "Codes": "compression.codes",
+    "Encoder": "compression.encoder",
     "Interrupted": "reduction.result",
     "NeighborIndex": "neighbors.index",
     "Plan": "planning.plan",
@@ -54,6 +63,7 @@ _MODULES = {
     "Reduction": "reduction.result",
     "Sketch": "streams.sketch",
     "certify": "certification.certify",
+    "compress": "compression.compress",
     "kmeans": "clustering.kmeans",
     "load": "loading",
     "plan": "planning.solve",

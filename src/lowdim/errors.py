@@ -1,4 +1,4 @@
-"""The errors that lowdim raises on purpose, and its one warning. Any other error is a bug."""
+"""The errors that lowdim raises on purpose, and its warnings. Any other error is a bug."""
 
 
 class InputError(ValueError):
@@ -46,3 +46,7 @@ class MissingExtraError(ModuleNotFoundError):
 
 class DistortionWarning(UserWarning):
     """Points were returned although some of their distances are not kept."""
+
+
+class DriftWarning(UserWarning):
+    """Rows are so unlike those that an encoder was fitted on that their recall will suffer."""

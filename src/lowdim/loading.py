@@ -6,10 +6,16 @@ import lowdim
 from lowdim.runtime import archives
 from lowdim.runtime.files import PathLike
 
-_CLASSES = {archives.MAP: "Projection", archives.INDEX: "NeighborIndex", archives.SKETCH: "Sketch"}
+_CLASSES = {
+    archives.MAP: "Projection",
+    archives.INDEX: "NeighborIndex",
+    archives.SKETCH: "Sketch",
+    archives.CODES: "Codes",
+    archives.ENCODER: "Encoder",
+}
 
 
 def load(path: PathLike) -> Any:
-    """Read a map, an index or a sketch that its `save` wrote. Nothing in the file is executed."""
+    """Read a map, codes, an encoder, an index or a sketch. Nothing in the file is executed."""
     with archives.loading(path, *_CLASSES) as description:
         return getattr(lowdim, _CLASSES[description["format"]])._restore(description)

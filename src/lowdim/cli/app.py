@@ -11,7 +11,7 @@ from typing import Annotated, Any
 import typer
 
 import lowdim
-from lowdim.cli import apply, check, cluster, demo, neighbors, plan, reduce, terminal
+from lowdim.cli import apply, check, cluster, compress, demo, neighbors, plan, reduce, terminal
 from lowdim.errors import InputError, InputTypeError, MissingExtraError
 
 _USERS_ERRORS = InputError, InputTypeError, MissingExtraError, OSError, MemoryError
@@ -51,7 +51,7 @@ def _with_status(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for module in (demo, plan, reduce, apply, check, neighbors, cluster):
+for module in (demo, plan, reduce, apply, check, compress, neighbors, cluster):
     app.command()(_with_status(getattr(module, module.__name__.rpartition(".")[2])))
 
 

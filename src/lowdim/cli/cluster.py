@@ -43,7 +43,7 @@ def cluster(
         table = Table.of(
             data.name, found.labels[:, None], headings=("cluster",), carried=data.carried
         )
-        writing.write_arrays(opened[output], output, arrays, lambda: table, ids=data)
+        writing.write_arrays(opened[output], output, arrays, lambda: table, ids=data.carried)
         if centers is not None:
             writing.write(
                 opened[centers], centers, Table.of(data.name, found.centers, headings=data.headings)

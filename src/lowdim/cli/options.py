@@ -30,6 +30,10 @@ Delta = Annotated[float, Option("--delta", help="The chance that a map fails any
 Family = Annotated[str, Option("--family", help="auto, or a family of maps by name.")]
 Seed = Annotated[int, Option("--seed", help="Decides every random choice.")]
 Metric = Annotated[str, Option("--metric", help="euclidean or cosine.")]
+Scheduler = Annotated[
+    str | None,
+    Option(metavar="ADDRESS", help="Run on a Dask cluster, from a Parquet folder or Zarr store."),
+]
 Force = Annotated[bool, Option("--force", help="Replace existing output files.")]
 Report = Annotated[Path | None, Option("--report", help="Also write an HTML report.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]

@@ -45,12 +45,7 @@ def reduce(
     effort: Annotated[int, Option(help="How hard --smallest searches, 0 to 3.")] = 1,
     report: options.Report = None,
     save_map: Annotated[Path | None, Option(help="Also write the map, for `apply`.")] = None,
-    scheduler: Annotated[
-        str | None,
-        Option(
-            metavar="ADDRESS", help="Run on a Dask cluster, from a Parquet folder or Zarr store."
-        ),
-    ] = None,
+    scheduler: options.Scheduler = None,
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:

@@ -78,7 +78,7 @@ class Originals:
         return self._operand[tile.rows], probe
 
     def squares(self, first: Array, second: Array) -> Array:
-        return self._x.exact(first.astype(np.int64), second.astype(np.int64))
+        return self._x.exact(first, second)
 
     def exact(self, first: Array, second: Array) -> Pairs:
         return Pairs.of(first, second, self.squares(first, second))

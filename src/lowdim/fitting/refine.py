@@ -17,8 +17,8 @@ from lowdim.runtime.threads import Workers
 # Pairs are pushed until they are within this share of eps. Aiming deep is quickest, but near the
 # least k only a shallow aim can be met.
 _FIRST_AIM, _LAST_AIM, _AIM_STEP = 0.85, 0.96, 0.01
-_STEPS = 12  # between scans
-_MEMORY = 6
+_STEPS = 15  # between scans
+_MEMORY = 5
 _PARTS, _LEAST_PART = 16, 20_000  # of the watched pairs
 _OWNED_RUN = 64  # rows
 

@@ -9,8 +9,7 @@ import numpy as np
 
 from lowdim.fitting.originals import NO_PAIRS, TILE, Originals, Pairs
 from lowdim.geometry.base import Geometry
-from lowdim.geometry.choose import placed
-from lowdim.geometry.frame import Frame
+from lowdim.geometry.choose import plain
 from lowdim.geometry.precision import Precision, fine_precision
 from lowdim.geometry.ratios import uniform_pairs
 from lowdim.geometry.triangle import Tile
@@ -36,7 +35,7 @@ class _Images:
 
     def __init__(self, y: Array, originals: Originals, workers: Workers) -> None:
         self._y, self._originals, self._workers = y, originals, workers
-        self._rows = placed(y, np.ones(len(y)), Frame.plain(y.shape[1]))
+        self._rows = plain(y)
         precision = fine_precision(y.shape[1]) if y.dtype == FLOAT32 else Precision.FLOAT64
         self._operand = self._rows.prepare(precision, workers)
         self._parts = blocks(len(y), TILE)

@@ -18,7 +18,7 @@ from lowdim.formats.folders import files_in, is_zarr
 from lowdim.formats.options import Options, Selection, checked_options
 from lowdim.formats.table import Labels, Table, listing
 from lowdim.formats.text import Text
-from lowdim.runtime import scalars
+from lowdim.runtime import archives, scalars
 from lowdim.runtime.files import PathLike
 from lowdim.runtime.threads import thread_limit
 
@@ -202,6 +202,8 @@ def _transposed(table: Table, options: Options) -> Table:
 def open_table(path: Path, options: Options) -> Table:
     name = "standard input" if path == STANDARD_INPUT else str(path)
     with reading(name):
+        if archives.format_in(path) == archives.CODES:
+            raise InputError("it holds codes, which `lowdim neighbors` and lowdim.load take")
         table = _read(name, path, options)
         table.scratch = options.scratch
         return _transposed(table, options) if options.transpose and table.may_turn else table

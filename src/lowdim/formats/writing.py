@@ -16,7 +16,7 @@ from lowdim.errors import InputError
 from lowdim.formats.containers import RESULT
 from lowdim.formats.errors import library, reading
 from lowdim.formats.roles import distinct
-from lowdim.formats.table import Table, as_text, decoded
+from lowdim.formats.table import Labels, Table, as_text, decoded
 from lowdim.rows import base
 from lowdim.rows.names import output_names
 from lowdim.rows.points import Array, dense
@@ -312,11 +312,15 @@ class Output:
 
 
 def write_arrays(
-    file: IO[bytes], path: Path, arrays: dict[str, Any], table: Callable[[], Table], **ids: Table
+    file: IO[bytes],
+    path: Path,
+    arrays: dict[str, Any],
+    table: Callable[[], Table],
+    **ids: Labels | None,
 ) -> None:
     """Write named arrays, only the first in a .npy, or the same results as a table.
 
-    HDF5 also gets the `ids` of these tables.
+    HDF5 also gets the first column of each of the `ids`.
     """
     kind = kind_of(path)
     if kind == "npy":
@@ -326,8 +330,8 @@ def write_arrays(
     elif kind == "hdf5":
         with _hdf5_file(file) as container:
             container.update(arrays)
-            for name, source in ids.items():
-                if source.carried:
-                    _write_label(container, name, next(iter(source.carried.columns().values())))
+            for name, labels in ids.items():
+                if labels:
+                    _write_label(container, name, next(iter(labels.columns().values())))
     else:
         write(file, path, table())

@@ -31,6 +31,8 @@ class Geometry(abc.ABC):
     exact_seconds: float  # for one pair
     is_thin = False  # sparse rows that are too large to make dense
 
+    given_offsets: Array | None = None  # of any sign, in place of the metric's
+
     def __init__(self, rows: Rows, scales: Array, frame: Frame) -> None:
         self.frame, self.d, self.row_bytes = frame, rows.shape[1], rows.row_bytes
         self._whole_count = rows.shape[0]  # of the rows that a part was cut from
@@ -56,12 +58,14 @@ class Geometry(abc.ABC):
     @property
     def offsets(self) -> Array:
         """What each row adds to all its distances: 1 for a zero row under cosine."""
-        return np.equal(self.scales, 0)
+        return np.equal(self.scales, 0) if self.given_offsets is None else self.given_offsets
 
     def __getitem__(self, rows: slice | Array) -> Self:
         """Return some rows, in memory and in the same frame."""
         part = copy.copy(self)
         part._hold(MemoryRows(self.rows.take(rows), self.rows.name), self.scales[rows])
+        if self.given_offsets is not None:
+            part.given_offsets = self.given_offsets[rows]
         return part
 
     def centred(self, centre: Array, dtype: np.dtype[Any], columns: slice | None = None) -> Array:
@@ -96,6 +100,7 @@ class Geometry(abc.ABC):
         A dense geometry needs a dense `other`.
         """
         other, out = other or self, np.empty(len(first))
+        first, second = (np.ascontiguousarray(each, np.int64) for each in (first, second))
         lazy = [side for side in (self, other) if not self._reads_in_place(side)]
         at_once = min((side._gathered_at_once for side in lazy), default=len(first) + 1)
         for part in blocks(len(first), at_once):
@@ -104,10 +109,12 @@ class Geometry(abc.ABC):
                 for side, rows in ((self, first), (other, second))
             )
             x._sum_differences(x_rows, y, y_rows, out[part])
-        if self.frame.metric == "cosine":
-            out += self.scales[first] == 0
-            out += other.scales[second] == 0
-        elif self.frame.exponent > HARMLESS_EXPONENT:
+        for side, numbers in ((self, first), (other, second)):
+            if side.given_offsets is not None:
+                out += side.given_offsets[numbers]
+            elif side.frame.metric == "cosine":
+                out += side.scales[numbers] == 0
+        if self.frame.exponent > HARMLESS_EXPONENT:
             self._require_resolved(first, other, second, np.flatnonzero(out < _LEAST_SQUARE))
         return out
 

@@ -1,5 +1,6 @@
 """The geometry for some rows. A new kind of storage gets a line here."""
 
+import numpy as np
 from scipy import sparse
 
 from lowdim.geometry.arrays import readable
@@ -21,6 +22,16 @@ def placed(rows: "Rows | Points", scales: Array, frame: Frame) -> Geometry:
     """Return finite rows that stand for themselves times `scales`, unchecked."""
     rows = _as_rows(rows)
     return (SparseGeometry if rows.is_sparse else DenseGeometry)(rows, scales, frame)
+
+
+def plain(points: Array, offsets: Array | None = None) -> Geometry:
+    """Return dense rows that are centred and of moderate size already, unchecked.
+
+    Each row adds its offset, which may be negative, to all its squared distances.
+    """
+    geometry = placed(points, np.ones(len(points)), Frame.plain(points.shape[1]))
+    geometry.given_offsets = offsets
+    return geometry
 
 
 def geometry_of(

@@ -31,13 +31,11 @@ def packed_bytes(geometry: Geometry, precision: Precision) -> int:
 class IntegerOperand(Operand):
     _tile_pairs = 1 << 20  # no products are stored, so this only spreads the cost of a call
 
-    def __init__(
-        self, rows: Geometry, precision: Precision, workers: Workers, offsets: Array | None = None
-    ) -> None:
+    def __init__(self, rows: Geometry, precision: Precision, workers: Workers) -> None:
         self._dtype, panels = np.dtype(precision.value), ceil_div(rows.n, PANEL)
         self._words = ceil_div(rows.d * self._dtype.itemsize, 4)
         packed = aligned(panels * self._words * PANEL, np.int32).reshape(panels, -1, PANEL)
-        facts, offsets = np.empty((rows.n, FACTS), FLOAT32), _or_own(offsets, rows)
+        facts, offsets = np.empty((rows.n, FACTS), FLOAT32), rows.offsets
         is_bytes, self._centre = precision == Precision.INT8, rows.frame.centre
 
         def pack(part: slice) -> None:
@@ -61,11 +59,11 @@ class IntegerOperand(Operand):
         integers.round_rows(points, rows.scales, self._centre, scratch, values, totals, facts)
         return words, totals
 
-    def probe(self, queries: Geometry, offsets: Array | None = None) -> Probe:
+    def probe(self, queries: Geometry) -> Probe:
         facts = np.empty((queries.n, FACTS), FLOAT32)
         words, totals = self._rounded(queries, facts, 1)
         words[:, -1] = totals * np.int32(-128 if self.precision == Precision.INT8 else 0)
-        allow_rounding(facts, 0, _or_own(offsets, queries))
+        allow_rounding(facts, 0, queries.offsets)
         return Probe(words, facts)
 
     def _narrow(self, rows: slice) -> None:
@@ -73,10 +71,6 @@ class IntegerOperand(Operand):
 
     def _factors(self, probe: Probe) -> tuple[Array, Array]:
         return probe.values, self._panels
-
-
-def _or_own(offsets: Array | None, rows: Geometry) -> Array:
-    return rows.offsets if offsets is None else offsets
 
 
 class _Chunks:
@@ -121,11 +115,9 @@ class _Chunks:
 
 
 class FloatOperand(Operand):
-    def __init__(
-        self, rows: Geometry, precision: Precision, workers: Workers, offsets: Array | None = None
-    ) -> None:
+    def __init__(self, rows: Geometry, precision: Precision, workers: Workers) -> None:
         self._chunks = _Chunks(rows, precision, may_stay=True)
-        facts, own = np.empty((rows.n, FACTS), precision.dtype), _or_own(offsets, rows)
+        facts, own = np.empty((rows.n, FACTS), precision.dtype), rows.offsets
         self.precision = precision
 
         def measure(part: slice) -> None:
@@ -142,9 +134,9 @@ class FloatOperand(Operand):
             return whole
         return _Chunks(whole.rows[rows], self.precision, whole.in_place)
 
-    def probe(self, queries: Geometry, offsets: Array | None = None) -> Probe:
+    def probe(self, queries: Geometry) -> Probe:
         chunks = _Chunks(queries, self.precision, may_stay=False)
-        return Probe(chunks, chunks.facts(_or_own(offsets, queries)))
+        return Probe(chunks, chunks.facts(queries.offsets))
 
     def _narrow(self, rows: slice) -> None:
         self._chunks = self._part(rows)
@@ -162,8 +154,6 @@ class FloatOperand(Operand):
         return products, products
 
 
-def dense_operand(
-    rows: Geometry, precision: Precision, workers: Workers, offsets: Array | None = None
-) -> Operand:
+def dense_operand(rows: Geometry, precision: Precision, workers: Workers) -> Operand:
     kind = IntegerOperand if precision.is_integer else FloatOperand
-    return kind(rows, precision, workers, offsets)
+    return kind(rows, precision, workers)

@@ -7,7 +7,7 @@ vector at right angles to all others, which puts it at distance 1, as in scikit-
 
 import math
 import sys
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -91,11 +91,12 @@ class Frame:
             exponent = math.frexp(gaps[len(gaps) // 2])[1] if len(gaps) else exponent
         return 0 if abs(exponent) <= MODERATE_EXPONENT else min(exponent, HARMLESS_EXPONENT)
 
-    @classmethod
-    def plain(cls, d: int) -> "Frame":
+    @staticmethod
+    @lru_cache(16)
+    def plain(d: int) -> "Frame":
         """The frame that neither scales nor moves Euclidean rows."""
         origin = MemoryRows(np.zeros((1, d)))
-        return cls(origin, Sizes(0.0, 0.0, 0, None), "euclidean")
+        return Frame(origin, Sizes(0.0, 0.0, 0, None), "euclidean")
 
     def scales_for(self, rows: Rows, sizes: Sizes) -> Array:
         if sizes.norms is not None:

@@ -68,7 +68,7 @@ class Matcher:
         self._workers.each(lambda tile: function(operand[tile], tile), tiles, seconds)
 
     def _exact(self, rows: Array, centres: Geometry, labels: Array) -> Array:
-        out, labels = np.empty(len(rows)), labels.astype(np.int64, copy=False)
+        out = np.empty(len(rows))
 
         def measure(part: slice) -> None:
             out[part] = self.rows.exact(rows[part], labels[part], centres)

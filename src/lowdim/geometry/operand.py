@@ -14,7 +14,7 @@ import numpy as np
 
 from lowdim.geometry.precision import Precision
 from lowdim.kernels.cpu import comparisons
-from lowdim.kernels.cpu.integers import ALLOWANCE, BLOCK, FACTS, LENGTH, OFFSET
+from lowdim.kernels.cpu.integers import ALLOWANCE, BLOCK, ERROR, FACTS, LENGTH, LONGEST, OFFSET
 from lowdim.kernels.cpu.jit import aligned
 from lowdim.kernels.cpu.lanes import PANEL
 from lowdim.rows.points import FLOAT32, Array
@@ -59,6 +59,9 @@ def allow_rounding(facts: Array, terms: int, offsets: Array) -> None:
     """Complete rows of facts, whose products are sums of `terms` rounded values."""
     info = np.finfo(facts.dtype)
     share = (terms + _SPARE_ROUNDINGS) * float(info.eps) / 2
+    if facts.dtype == FLOAT32 and offsets.dtype != bool:
+        is_far = ~(np.abs(offsets) < LONGEST)
+        facts[is_far, ERROR], offsets = np.inf, np.where(is_far, 0, offsets)
     sizes = facts[:, LENGTH] + np.abs(offsets, dtype=facts.dtype)
     # A row whose length is zero in float64 is zero to the exact sums too.
     underflow = info.tiny * 2.0**40 * (True if facts.dtype == FLOAT32 else sizes > 0)
@@ -84,8 +87,8 @@ class Operand(abc.ABC):
         self.likely_share = min(1.0, 4 / math.sqrt(width + 1))
 
     @abc.abstractmethod
-    def probe(self, queries: "Geometry", offsets: Array | None = None) -> Probe:
-        """Prepare queries in the same frame. `offsets` stand in for their own."""
+    def probe(self, queries: "Geometry") -> Probe:
+        """Prepare queries in the same frame."""
 
     @abc.abstractmethod
     def _narrow(self, rows: slice) -> None:

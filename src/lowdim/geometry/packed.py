@@ -1,21 +1,21 @@
 """A matrix that is packed once for many products. BLAS would pack it again for each."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from lowdim.geometry.base import Geometry
-from lowdim.geometry.choose import placed
+from lowdim.geometry.choose import plain
 from lowdim.geometry.dense_operands import IntegerOperand
 from lowdim.geometry.directions import product
-from lowdim.geometry.frame import Frame
 from lowdim.geometry.precision import Precision, fine_precision
 from lowdim.kernels.cpu import integers
 from lowdim.kernels.cpu.jit import aligned
 from lowdim.kernels.cpu.lanes import PANEL
 from lowdim.kernels.cpu.panels import transpose
-from lowdim.rows.points import FLOAT32, Array
-from lowdim.runtime.blocks import blocks, ceil_div, round_up
+from lowdim.rows.points import FLOAT32, FLOAT64, Array
+from lowdim.runtime.blocks import blocks, ceil_div, length, round_up
 from lowdim.runtime.costs import MEMORY_SECONDS
 from lowdim.runtime.threads import Workers
 
@@ -27,8 +27,8 @@ class _Packed(IntegerOperand):
     """In int16, or in float32 with one value for a word."""
 
     def __init__(self, matrix: Array, precision: Precision, workers: Workers) -> None:
-        self._frame, self._workers = Frame.plain(matrix.shape[1]), workers
-        super().__init__(placed(matrix, np.ones(len(matrix)), self._frame), precision, workers)
+        self._workers = workers
+        super().__init__(plain(matrix), precision, workers)
 
     def _rounded(self, rows: Geometry, facts: Array, multiple: int) -> tuple[Array, Array]:
         if self._dtype != FLOAT32:
@@ -38,7 +38,7 @@ class _Packed(IntegerOperand):
         return words.view(np.int32), np.zeros(rows.n, np.int32)
 
     def times(self, rows: Array) -> Array:
-        probe = self.probe(placed(rows, np.ones(len(rows)), self._frame))
+        probe = self.probe(plain(rows))
         kind = FLOAT32 if self._dtype == FLOAT32 else np.dtype(np.int32)
         out = np.empty((len(rows), len(self._panels) * PANEL), FLOAT32)
 
@@ -59,6 +59,32 @@ def multiplier(matrix: Array, four_digits: bool, workers: Workers) -> Callable[[
     if matrix.dtype != FLOAT32 or not quickest.is_integer or matrix.size < _LEAST_VALUES:
         return lambda rows: product(matrix, rows.T, workers).T
     return _Packed(matrix, quickest if four_digits else Precision.FLOAT32, workers).times
+
+
+class RepeatableMatrix:
+    """Its products are summed in float64 and in one order, whatever rows come together."""
+
+    def __init__(self, matrix: Array) -> None:
+        (count, self._d), lanes = matrix.shape, PANEL // 2
+        shape = ceil_div(count, lanes), self._d, lanes
+        self._panels = aligned(math.prod(shape), FLOAT64).reshape(shape)
+        self._panels[-1] = 0
+        for panel, rows in zip(self._panels, blocks(count, lanes), strict=True):
+            panel[:, : length(rows)] = matrix[rows].T
+
+    def room_for(self, n: int) -> Array:
+        """Return space for rows to multiply. The value after each is where its sums start."""
+        rows = np.empty((n, self._d + 1))
+        rows[:, -1] = 0
+        return rows
+
+    def times(self, rows: Array) -> Array:
+        """Return ``rows @ matrix.T``, padded with zeros."""
+        out = np.empty((len(rows), len(self._panels) * self._panels.shape[2]))
+        integers.multiply_in_order(
+            rows, self._panels, aligned(integers.BLOCK * PANEL, FLOAT64), out
+        )
+        return out
 
 
 def transpose_into(source: Array, target: Array, workers: Workers) -> None:

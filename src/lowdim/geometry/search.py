@@ -64,6 +64,7 @@ class _Block:
         self._own = queries.rows if queries.own else None
         self._queries = stored_like(queries.geometry(), space.data)
         self._count = found.rows.shape[1]
+        self._floor = 0.0 if space.data.given_offsets is None else -np.inf
         self._limits = np.full(self._queries.n, np.inf)
 
     @staticmethod
@@ -101,7 +102,9 @@ class _Block:
             taken = shortlists.take_lowest(most, above, self._limits, *self._lists, pairs)
             first, second = pairs[0, :taken], pairs[1, :taken]
             squares = self._queries.exact(first, second, self._space.data)
-            shortlists.admit(first, second, squares, TIE, self._limits, found.squares, found.rows)
+            shortlists.admit(
+                first, second, squares, TIE, self._floor, self._limits, found.squares, found.rows
+            )
             found.measured[:] += np.bincount(first, minlength=len(counts))
             if turn > 3:
                 self._pass_on((counts > above) & (found.measured + counts > self._budget))

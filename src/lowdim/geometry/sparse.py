@@ -112,8 +112,8 @@ class SparseOperand(Operand):
             rows.n, Precision.SPARSE, rows.width, by_panels(_facts(rows, rows.offsets))
         )
 
-    def probe(self, queries: Geometry, offsets: Array | None = None) -> Probe:
-        facts = _facts(queries, queries.offsets if offsets is None else offsets)
+    def probe(self, queries: Geometry) -> Probe:
+        facts = _facts(queries, queries.offsets)
         if isinstance(queries, SparseGeometry):
             return Probe(SparseBlock(queries.matrix, self._common), facts)
         return Probe(np.ascontiguousarray(queries.points.T), facts)

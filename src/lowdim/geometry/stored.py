@@ -25,7 +25,7 @@ class StoredTile(Operand):
     def first_queries(self, count: int) -> Probe:
         return Probe(None, self._probe.facts[:count])
 
-    def probe(self, queries: Geometry, offsets: Array | None = None) -> Probe:
+    def probe(self, queries: Geometry) -> Probe:
         return self.first_queries(queries.n)
 
     def _narrow(self, rows: slice) -> None:

@@ -12,10 +12,8 @@ import numpy as np
 
 from lowdim.geometry.arrays import squared_lengths
 from lowdim.geometry.base import Geometry
-from lowdim.geometry.choose import placed
-from lowdim.geometry.dense_operands import dense_operand
+from lowdim.geometry.choose import plain
 from lowdim.geometry.directions import principal_directions
-from lowdim.geometry.frame import Frame
 from lowdim.geometry.operand import Operand, Probe
 from lowdim.geometry.precision import fine_precision
 from lowdim.geometry.spaces import Space
@@ -29,7 +27,6 @@ from lowdim.runtime.threads import Workers, serial_blas
 
 _PROJECTING_TERMS = 256  # the rounding of the map itself, in roundings of a squared length
 _SAMPLE_VALUES = 1 << 23
-_LARGEST_OFFSET = 1e32  # above any squared length that float32 serves
 
 
 def _rounding(lengths: Array, terms: int) -> Array:
@@ -168,20 +165,15 @@ class SmallSpace(Space):
     has_upper_bounds = False
 
     def __init__(self, data: Geometry, embedding: Embedding, workers: Workers) -> None:
-        self.embedding, self._frame = embedding, Frame.plain(embedding.k)
+        self.embedding = embedding
         self._coordinates, self._lengths = embedding.embed_all(data, workers)
-        rows, offsets = self._as_geometry(data, self._coordinates, self._lengths)
-        self._operand = dense_operand(rows, fine_precision(embedding.k), workers, offsets)
+        rows = self._as_geometry(data, self._coordinates, self._lengths)
+        self._operand = rows.prepare(fine_precision(embedding.k), workers)
         super().__init__(data, self._operand)
 
-    def _as_geometry(
-        self, rows: Geometry, coordinates: Array, lengths: Array
-    ) -> tuple[Geometry, Array]:
-        """Return the coordinates, and what each row adds to the distances between those."""
+    def _as_geometry(self, rows: Geometry, coordinates: Array, lengths: Array) -> Geometry:
         shortened = lengths - _rounding(lengths, self.embedding.k + _PROJECTING_TERMS)
-        offsets = shortened - squared_lengths(coordinates) + rows.offsets
-        offsets = np.where(np.abs(offsets) < _LARGEST_OFFSET, offsets, -_LARGEST_OFFSET)
-        return placed(coordinates, np.ones(rows.n), self._frame), offsets
+        return plain(coordinates, shortened - squared_lengths(coordinates) + rows.offsets)
 
     def operand(self, rows: slice) -> Operand:
         return self._operand[rows]
@@ -199,4 +191,4 @@ class SmallSpace(Space):
         else:
             coordinates, lengths = self._coordinates[own], self._lengths[own]
         block = self.embedding.as_queries(coordinates)
-        return self._operand.probe(*self._as_geometry(queries, block, lengths))
+        return self._operand.probe(self._as_geometry(queries, block, lengths))

@@ -35,8 +35,9 @@ class NeighborIndex(archives.Saved):
 
     Parameters
     ----------
-    X : array, memory map, SciPy sparse matrix or frame
-        It is usually not copied, so it must not change.
+    X : array, memory map, SciPy sparse matrix, frame or Codes
+        It is usually not copied, so it must not change. Codes give estimated distances, in their
+        own metric and with the recall that `compress` measured.
     recall : float
         The least share of the true neighbours to find. 1 always searches exactly.
     metric : {"euclidean", "cosine"}
@@ -59,6 +60,13 @@ class NeighborIndex(archives.Saved):
     """
 
     FORMAT = archives.INDEX
+
+    def __new__(cls, X: Any = None, *_: Any, **__: Any) -> Any:
+        if getattr(type(X), "FORMAT", None) != archives.CODES:
+            return super().__new__(cls)
+        from lowdim.neighbors.coded import CodesIndex
+
+        return super().__new__(CodesIndex)
 
     def __init__(
         self,
@@ -106,7 +114,7 @@ class NeighborIndex(archives.Saved):
         return self._data.n, self._data.d
 
     def __repr__(self) -> str:
-        return f"<NeighborIndex of {self._data.n:,} x {self._data.d:,}, {self.metric}>"
+        return f"<NeighborIndex of {self.shape[0]:,} x {self.shape[1]:,}, {self.metric}>"
 
     def query(
         self, Q: Any = None, n_neighbors: int = 10, *, progress: Progress | None = None
@@ -120,13 +128,15 @@ class NeighborIndex(archives.Saved):
         queries = Queries(source, np.arange(source.n), own=Q is None)
         self._asked += source.n
         size = min(source.n // _QUERIES_PER_AUDIT, tuning.MOST_SAMPLE)
-        found = self._answer(queries, self._count(n_neighbors, queries), size, self._asked, workers)
+        found = self._answer(
+            queries, self._count(n_neighbors, queries.own), size, self._asked, workers
+        )
         return self._data.frame.distances(found.squares), found.rows
 
     def tune(self, n_neighbors: int = 10, *, queries: int = _MANY) -> Search:
         """Build now what suits this many `queries`, and try it on a sample of the indexed rows."""
         own = tuning.own_sample(self._data, self.seed)
-        count, volume = self._count(n_neighbors, own), scalars.integer("queries", queries)
+        count, volume = self._count(n_neighbors, True), scalars.integer("queries", queries)
         self._expected = 0
         self._answer(own, count, len(own.rows), volume, Workers(self.threads))
         assert self.last_search is not None
@@ -155,7 +165,7 @@ class NeighborIndex(archives.Saved):
     def _restore(
         cls, description: archives.Description, X: Any = None, threads: int | None = None
     ) -> Self:
-        index = cls.__new__(cls)
+        index = object.__new__(cls)
         index._take_over(storage.restore(description, X), threads)
         return index
 
@@ -184,10 +194,10 @@ class NeighborIndex(archives.Saved):
             )
         return beside(self._data.frame, MemoryRows(points, "Q"), workers)
 
-    def _count(self, n_neighbors: int, queries: Queries) -> int:
-        count, others = scalars.integer("n_neighbors", n_neighbors), self._data.n - queries.own
+    def _count(self, n_neighbors: int, own: bool) -> int:
+        count, others = scalars.integer("n_neighbors", n_neighbors), self.shape[0] - own
         if count > others:
-            kind = "other rows" if queries.own else "rows"
+            kind = "other rows" if own else "rows"
             raise InputError(f"n_neighbors is {count:,} but the index has only {others:,} {kind}")
         return count
 

@@ -9,7 +9,7 @@ class Search:
 
     Attributes
     ----------
-    method : {"exact", "projected", "proven"}
+    method : {"exact", "projected", "proven", "codes"}
     queries : int
     k : int
         The dimension that was scanned; d for an exact search.
@@ -37,6 +37,11 @@ class Search:
     def __str__(self) -> str:
         if self.method == "exact":
             return f"Exact: searched in all {self.k:,} dimensions."
+        if self.method == "codes":
+            measured = "Their recall was not measured for such a search."
+            if self.recall is not None:
+                measured = f"Measured: recall {self.recall:.3f} on {self.sample:,} held-out rows."
+            return f"Estimated: searched in the codes alone.\n{measured}"
         lines = [
             f"Searched in {self.k:,} dimensions, then measured {self.shortlist:,.0f} rows a query "
             "in the original space."

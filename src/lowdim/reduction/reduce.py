@@ -18,6 +18,7 @@ from lowdim.reduction.result import Interrupted, Reduction
 from lowdim.rows.base import Rows, Sink
 from lowdim.rows.door import as_rows
 from lowdim.runtime import scalars
+from lowdim.runtime.memory import describe_bytes
 from lowdim.runtime.threads import Progress, Workers, thread_limit
 
 MOST_DRAWS = 8  # at the default delta, all fail with probability 1e-16
@@ -32,6 +33,17 @@ def _failure(certificate: Certificate, cause: str) -> DistortionError:
         f"{certificate.worst_ratio:.4g} times, outside eps = {certificate.eps:.4g}: {cause}"
     )
     return DistortionError(message, certificate.worst_pair, certificate.worst_ratio)
+
+
+def _notes_on_size(rows: Rows, images: Rows) -> list[str]:
+    """The plan speaks of sparse rows; dense ones can also be stored in fewer bits."""
+    before, after = (rows.shape[0] * each.width * each.dtype.itemsize for each in (rows, images))
+    if rows.is_sparse or after < before:
+        return []
+    return [
+        f"The output takes {describe_bytes(after)}, and the input {describe_bytes(before)}. For "
+        "fewer bytes, use lowdim.compress or `lowdim compress`."
+    ]
 
 
 def _named(projection: Projection, rows: Rows) -> Projection:
@@ -196,5 +208,6 @@ def reduce(
         pairs = None if not check else "all" if smallest else "auto"
         draws = _Draws(rows, plan, required, pairs, workers, _into)
         result, widened = in_enough_precision(rows, projection, draws.first_that_holds)
+        notes += _notes_on_size(rows, result.points)
         result = dataclasses.replace(result, points=rows.wrap(result.points))
         return result._with_notes(*widened, *notes)._of_input(X, rows)

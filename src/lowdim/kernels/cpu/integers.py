@@ -19,7 +19,6 @@ from lowdim.kernels.cpu.lanes import (
     as_int32,
     converted,
     if_below,
-    in_every_lane,
     lane_max,
     load_lanes,
     load_words,
@@ -128,7 +127,8 @@ def pack_panels(words: In, flipped: int, panels: Out) -> None:
 @inlined
 def _sums_so_far(query: In, left: int, sums: In, place: int) -> Any:
     """A query's last word undoes the 128 that makes a panel's bytes unsigned."""
-    return load_lanes(sums, place * PANEL) if left else in_every_lane(query[len(query) - 1])
+    own = load_words(sums, place * PANEL)
+    return own if left else zero_like(own) + query[len(query) - 1]
 
 
 @shared
@@ -178,6 +178,18 @@ def write_products(
                 store(
                     out, query * out.shape[1] + panel * PANEL, products * query_facts[query, UNIT]
                 )
+
+
+@kernel
+def multiply_in_order(queries: In, rows: In, sums: Out, out: Out) -> None:
+    """Set `out` to the products of float64 queries with panels, which are half as wide."""
+    for first in range(0, len(out), BLOCK):
+        last = min(first + BLOCK, len(out))
+        for panel in range(len(rows)):
+            _multiply_panel(queries, first, last, rows, panel, sums)
+            for query in range(first, last):
+                at = query * out.shape[1] + panel * rows.shape[2]
+                store(out, at, load_words(sums, (query - first) * PANEL))
 
 
 @inlined

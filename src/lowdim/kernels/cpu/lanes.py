@@ -164,12 +164,12 @@ def add_products(_: Any, sums: Any, words: Any, word: Any) -> Any:
     """Add to each lane its word's inner product with `word`, modulo 2**32.
 
     A word is two int16, or four bytes: unsigned in `words`, and signed in `word`. It may also be
-    one float32.
+    one float.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        if word == types.float32:
-            factors = splat(builder, arguments[2], PANEL)
+        if isinstance(word, types.Float):
+            factors = splat(builder, arguments[2], sums.lanes)
             products = builder.fmul(arguments[1], factors, flags=["contract"])
             return builder.fadd(products, arguments[0], flags=["contract"])
         if not has_vnni():

@@ -86,12 +86,23 @@ def take_lowest(
 
 @kernel
 def admit(
-    queries: In, rows: In, distances: In, tie: float, limits: Out, nearest: Out, nearest_rows: Out
+    queries: In,
+    rows: In,
+    distances: In,
+    tie: float,
+    floor: float,
+    limits: Out,
+    nearest: Out,
+    nearest_rows: Out,
 ) -> None:
-    """Keep each query's least distances, as a max-heap. A row must beat them by the share `tie`."""
+    """Keep each query's least distances, as a max-heap. A row must beat them by the share `tie`.
+
+    No distance is below `floor`.
+    """
     for pair in range(len(distances)):
         query = queries[pair]
         if distances[pair] < nearest[query, 0]:
             _sift(nearest[query], nearest_rows[query], 0, distances[pair], rows[pair])
             furthest = nearest[query, 0]
-            limits[query] = min(limits[query], furthest * (1 - tie)) if furthest > 0 else -np.inf
+            limit = min(limits[query], furthest - tie * abs(furthest))
+            limits[query] = limit if furthest > floor else -np.inf

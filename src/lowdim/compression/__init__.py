@@ -1,0 +1,1 @@
+"""Codes: a few bits of many rotated coordinates, with an interval for every distance."""
