@@ -1,10 +1,13 @@
 """Codes beside other quantisers: recall@10 from the codes alone, on 1,000 held-out queries."""
 
+import tempfile
+from pathlib import Path
+
 import numpy as np
 from scipy.spatial.distance import cdist
 
 import lowdim
-from benchmarks import datasets, faiss_peer
+from benchmarks import datasets, faiss_peer, files
 from benchmarks.harness import duration, header, line, race, report, timed
 from benchmarks.tasks import COUNT, recall_meter
 from benchmarks.untuned import mixture
@@ -93,6 +96,20 @@ def as_asked(name, X, Q, wanted=0.95):
     )
 
 
+def large_file(folder):
+    X, random = datasets.load("minilm"), np.random.default_rng(0)
+    out = np.lib.format.open_memmap(folder / "in.npy", "w+", np.float32, (174 * len(X), X.shape[1]))
+    for part in np.split(out, 174):
+        part[:] = X + 0.6 * random.permutation(X) + 0.4 * random.permutation(X)
+    out.flush()
+    words = "compress", folder / "in.npy", "-o", folder / "out.lowdim", "--bytes", 96
+    seconds, done = timed(lambda: files.python("-c", files.PEAK, *words))
+    peak = int(done.stdout.split(b"VmHWM:")[1].split()[0]) / 1024
+    print(
+        f"\n8 GB to 96 bytes a row: {duration(seconds)}, and {peak:.0f} MiB resident; target 1,024."
+    )
+
+
 def run():
     header("data", "codes", "recall at bytes a row")
     for name in (*TARGETS, "e5"):
@@ -107,3 +124,5 @@ def run():
         as_asked(f"`{name}`", *split(name))
     X = mixture(21_000, 96, np.random.default_rng(0))
     as_asked("clusters, 20,000 x 96", X[1000:], X[:1000])
+    with tempfile.TemporaryDirectory() as name:
+        large_file(Path(name))

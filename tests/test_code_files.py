@@ -165,8 +165,8 @@ def test_a_command_that_fails_names_the_cause_and_writes_nothing(run, line, caus
 
 @pytest.mark.usefixtures("tiny_blocks")
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("lowdim.compression.compress._MOST_SAMPLE", 300)
-    monkeypatch.setattr("lowdim.compression.compress._MOST_QUERIES", 50)
+    monkeypatch.setattr("lowdim.compression.holding_out._MOST_SAMPLE", 300)
+    monkeypatch.setattr("lowdim.compression.holding_out._MOST_QUERIES", 50)
 
     def peak(n):
         np.save(tmp_path / "x.npy", embeddings(n))

@@ -70,7 +70,7 @@ def test_fresh_queries_get_the_recall_that_was_asked_in_few_bytes(metric, wanted
 
 
 def test_recall_is_measured_among_all_rows_and_not_a_sample(monkeypatch):
-    monkeypatch.setattr("lowdim.compression.compress._MOST_SAMPLE", 500)
+    monkeypatch.setattr("lowdim.compression.holding_out._MOST_SAMPLE", 500)
     monkeypatch.setattr("lowdim.compression.ranking.BLOCK_VALUES", 1 << 16)
     X = embeddings(12_000)
     codes = lowdim.compress(X, bytes_per_row=16)
@@ -79,7 +79,25 @@ def test_recall_is_measured_among_all_rows_and_not_a_sample(monkeypatch):
 
 def test_equal_rows_count_as_the_same_neighbour():
     X = embeddings(50).repeat(40, axis=0)
-    assert lowdim.compress(X, bytes_per_row=12).recall == 1
+    assert lowdim.compress(X, bytes_per_row=69).recall > 0.95
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("copies", [2, 11])
+def test_copies_of_a_query_do_not_flatter_the_recall(metric, copies):
+    X = np.tile(embeddings(800), (copies, 1))
+    assert recall_of(lowdim.compress(X, 0.9, metric=metric), X, embeddings(1000, seed=1)) > 0.895
+
+
+@pytest.mark.parametrize("metric", METRICS)
+def test_one_row_many_times_over_costs_the_others_nothing(metric):
+    X = np.vstack([embeddings(1000), embeddings(1, seed=3).repeat(1500, 0)])
+    for seed in range(4):
+        assert lowdim.compress(X, bytes_per_row=69, metric=metric, seed=seed).recall > 0.98
+
+
+def test_too_few_rows_to_measure_get_the_largest_size():
+    assert lowdim.compress(embeddings(11)).bytes_per_row > 64
 
 
 def share_inside_over_seeds(metric, size, confidence):
@@ -224,6 +242,7 @@ def test_drift_is_told_and_its_absence_is_not(rng):
     for drifted in (
         fresh[:, ::-1],
         fresh + 0.3,
+        fresh / 20,
         np.vstack([fresh, fresh[:900] * 3]),
         fresh[:1] * 9,
     ):
@@ -246,6 +265,10 @@ def test_frames_are_matched_by_name_and_parts_keep_their_ids():
     frame = pd.DataFrame(embeddings(100, 3), columns=list("abc"))
     codes = lowdim.compress(frame, bytes_per_row=8, ids=[f"p{row}" for row in range(100)])
     np.testing.assert_array_equal(codes.encoder.encode(frame[list("cab")]).data, codes.data)
+    numbers = np.arange(100)
+    numbered = codes.encoder.encode(frame, ids=numbers)
+    numbers.fill(0)
+    assert numbered.ids[-1] == 99
     assert codes[[7, -1]].ids.tolist() == ["p7", "p99"]
     assert (len(codes[frame["a"].to_numpy() > 99]), len(codes[-1]), len(codes[::2])) == (0, 1, 50)
 
@@ -260,6 +283,8 @@ def test_frames_are_matched_by_name_and_parts_keep_their_ids():
         (lambda X: lowdim.compress(X, 1), "recall must be"),
         (lambda X: lowdim.compress(X, bytes_per_row=5), "at least 6"),
         (lambda X: lowdim.compress(np.where(X[70, 3] == X, np.nan, X)), "NaN at row 70, column 3"),
+        (lambda X: lowdim.compress(X + 1e200 * (np.arange(100) == 77)[:, None]), "row 77 of X"),
+        (lambda X: lowdim.compress(X.astype(float) * 1e-60).decode(), "too little to decode"),
         (lambda X: lowdim.compress(X, ids=[1]), "1 ids for 100 rows"),
         (lambda X: lowdim.compress(X).distances(X[:, :5]), "5 columns but the codes have 64"),
         (lambda X: lowdim.compress(X).distances(X.astype(float) * 1e200), "so far from the others"),

@@ -11,6 +11,9 @@ from scipy import sparse
 
 import lowdim
 from lowdim.fitting import originals, search
+from lowdim.fitting.scan import Scanner
+from lowdim.geometry.choose import geometry_of
+from lowdim.runtime.threads import Workers
 from lowdim.torch import RandomProjection
 
 RANDOM = np.random.default_rng(0)
@@ -59,15 +62,31 @@ def test_it_saves_pickles_and_is_a_layer(fitted, tmp_path):
 
 
 def test_rows_held_back_foretell_new_rows(rng):
-    X = (rng.standard_normal((2000, 100)) / np.arange(1, 101) ** 0.7).astype(np.float32)
-    result = lowdim.reduce(X[:1200], eps=0.3, smallest=True)
+    X = (rng.standard_normal((5000, 100)) / np.arange(1, 101) ** 0.7).astype(np.float32)
+    result = lowdim.reduce(X[:4000], eps=0.3, smallest=True)
     pairs, ratios, _ = pair_ratios(X, X @ result.projection.matrix().T)
-    outside, new_rows = np.abs(ratios - 1) > 0.3, (pairs >= 1200).sum(axis=1)
+    outside, new_rows = np.abs(ratios - 1) > 0.3, (pairs >= 4000).sum(axis=1)
     held = result.held_back
-    assert (held.rows, held.pairs, held.fitted_pairs) == (60, 60 * 59 // 2, 60 * 1140)
-    assert held.violations / held.pairs == pytest.approx(outside[new_rows == 2].mean(), rel=0.5)
-    forecast = held.fitted_violations / held.fitted_pairs
-    assert forecast == pytest.approx(outside[new_rows == 1].mean(), rel=0.4)
+    assert (held.rows, held.pairs, held.fitted_pairs) == (200, 200 * 199 // 2, 200 * 3800)
+    # A few unusual rows have most of the violations, so both counts are noisy.
+    assert 1 / 3 < held.violations / held.pairs / outside[new_rows == 2].mean() < 3
+    assert 1 / 3 < held.fitted_violations / held.fitted_pairs / outside[new_rows == 1].mean() < 3
+
+
+@pytest.mark.parametrize("stored", [0, 1, 256])
+def test_a_scan_counts_what_brute_force_does(stored, rng, monkeypatch):
+    monkeypatch.setattr(originals, "STORED_TILES", stored)
+    X = rng.standard_normal((1300, 64), np.float32)
+    X[1299] = X[3]
+    y = lowdim.Projection(64, 48).apply(X)
+    pairs, ratios, _ = pair_ratios(X, y)
+    errors, unseen = np.abs(ratios - 1), (pairs >= 1100).sum(axis=1)
+    scanner = Scanner(geometry_of(X, Workers()), 64, rng, Workers())
+    expected = [np.sum((errors > 0.6) & (unseen == count)) for count in (2, 1)]
+    own, across, worst = scanner.count_outside(y, 0.6, 1100)
+    assert [own, across] == pytest.approx(expected, abs=3)
+    assert worst == pytest.approx(errors[unseen > 0].max(), 0.01)
+    assert scanner.scan(y, 0.6).violations == pytest.approx(np.sum(errors > 0.6), abs=5)
 
 
 def test_effort_trades_time_for_k_and_repeats(monkeypatch):

@@ -59,7 +59,9 @@ def neighbors(
         Path | None, Option(help="Points to search for; without it, those of IN themselves.")
     ] = None,
     count: Annotated[int, Option("--neighbors", "-n", help="How many for each query.")] = 10,
-    metric: Annotated[str | None, Option(help="euclidean (the default) or cosine.")] = None,
+    metric: Annotated[
+        str | None, Option(help="euclidean (the default) or cosine; codes have their own.")
+    ] = None,
     recall: Annotated[
         float | None, Option(help="The least share of true neighbours to find; 0.99 by default.")
     ] = None,
@@ -101,7 +103,7 @@ def neighbors(
     lines = [repr(data.source)[1:-1] + "." if is_codes else str(data.source)]
     if table is not None:
         lines.append(str(table))
-    lines += [f"Found {count:,} neighbours for each of {len(indices):,} points."]
+    lines += [f"Found {count:,} neighbour{'s' * (count > 1)} for each of {len(indices):,} points."]
     lines += [str(index.last_search), files.wrote()]
     if kind == "npy":
         lines.append("A .npy file holds only the indices; the other formats add distances.")

@@ -8,7 +8,7 @@ from lowdim.compression import storage
 from lowdim.compression.encoder import Encoder
 from lowdim.compression.intervals import Distances, Intervals
 from lowdim.compression.ranking import BLOCK_VALUES, decoded
-from lowdim.errors import OutputOverflowError
+from lowdim.errors import InputError, InputTypeError, OutputOverflowError
 from lowdim.rows.base import Rows
 from lowdim.rows.memory import MemoryRows
 from lowdim.rows.points import FLOAT32, Array, Place
@@ -17,6 +17,7 @@ from lowdim.runtime.blocks import blocks, length
 from lowdim.runtime.memory import describe_bytes, require_memory
 from lowdim.runtime.threads import Workers, serial_blas, thread_limit
 
+_LEAST_EXPONENT = -125  # of float32
 _QUERIES_AT_ONCE, _ROWS_AT_ONCE, _PAIRS_AT_ONCE = 1024, 1024, 1 << 15
 
 
@@ -65,11 +66,11 @@ class Codes(archives.Saved):
         """What the rows were called, if that was given."""
         if self._ids is None:
             return None
-        return (
-            np.array(self._ids.to_pylist(), object)
-            if self._ids.null_count
-            else np.asarray(self._ids)
-        )
+        is_plain = not self._ids.null_count and str(self._ids.type).startswith(("int", "uint"))
+        return np.array(self._ids) if is_plain else np.fromiter(self._ids.to_pylist(), object)
+
+    def __array__(self, *_: Any, **__: Any) -> Array:
+        raise InputTypeError("codes are no array; `decode()` gives rows, and `data` their bytes")
 
     def __getitem__(self, rows: Any) -> "Codes":
         """Return some rows, chosen as in NumPy. One number gives codes of one row."""
@@ -89,6 +90,8 @@ class Codes(archives.Saved):
         """Return the likeliest rows, in float32. Under cosine those stand for rows of length 1."""
         (n, d), workers = self.shape, Workers(scalars.threads(threads))
         require_memory(4 * n * d, f"decoding {n:,} rows", "decode a part at a time")
+        if self._tables.units.exponent < _LEAST_EXPONENT:
+            raise InputError("the rows differ too little to decode in float32")
         out = np.empty((n, d), FLOAT32)
         for part in blocks(n, BLOCK_VALUES // d):
             with np.errstate(over="ignore"):

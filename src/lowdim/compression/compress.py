@@ -6,36 +6,18 @@ import numpy as np
 
 from lowdim.compression import storage
 from lowdim.compression.codes import Codes
-from lowdim.compression.encoder import Encoder, dense_rows, encoded, likely_errors
+from lowdim.compression.drift import likely_errors
+from lowdim.compression.encoder import Encoder, dense_rows, encoded
+from lowdim.compression.holding_out import hold_out
 from lowdim.compression.model import Model
 from lowdim.compression.recall import Meter
 from lowdim.compression.sizing import MOST_TRIES, Trial, least_size
 from lowdim.compression.units import METRICS
 from lowdim.errors import InputError
-from lowdim.geometry.arrays import readable
-from lowdim.rows.base import Rows
-from lowdim.rows.points import Array, require_finite
 from lowdim.runtime import scalars
 from lowdim.runtime.threads import Progress, Workers, thread_limit
 
 _DEFAULT_RECALL = 0.95
-_MOST_QUERIES, _QUERY_VALUES = 2000, 1 << 23
-_MOST_SAMPLE, _SAMPLE_VALUES = 50_000, 1 << 24
-
-
-def _held_out_and_sample(rows: Rows, seed: int) -> tuple[Array, Array, Array]:
-    """Return the numbers of the queries, those rows, and a bounded sample of the others."""
-    n, d = rows.shape
-    queries = min(max(n // 8, min(n // 2, 300)), _MOST_QUERIES, _QUERY_VALUES // d)
-    size = min(n, queries + min(_MOST_SAMPLE, _SAMPLE_VALUES // d))
-    random = np.random.default_rng([seed, 0])
-    numbers, is_query = np.sort(random.choice(n, size, replace=False)), np.zeros(size, bool)
-    is_query[random.choice(size, queries, replace=False)] = True
-    drawn = readable(rows.take(numbers))
-    if not np.isfinite(drawn).all():
-        for block, place in rows.placed_blocks():
-            require_finite(block, place)
-    return numbers[is_query], drawn[is_query], drawn[~is_query]
 
 
 def compress(
@@ -92,16 +74,18 @@ def compress(
             given if given.is_lazy else given.seekable(),
             storage.checked_ids(ids, given.shape[0]),
         )
-        count = min(count, rows.shape[0] - 1)
         workers.during("fitting").report(0)
-        numbers, queries, sample = _held_out_and_sample(rows, seed)
+        queries, sample, is_fair = hold_out(rows, seed)
+        others = rows.shape[0] - queries.most_copies
+        draws = MOST_TRIES if size is None else 1
         model = Model(sample, metric, seed, workers.silent())
         del sample
+        if size is None and not (is_fair and others > 2 * count):  # then any size would pass
+            size, draws = model.largest, 1
+        count = min(count, others)
         if size is not None and size < model.smallest:
             raise InputError(f"bytes_per_row must be at least {model.smallest}, got {size}")
-        meter = Meter(
-            rows, numbers, queries, model.units, count, workers.during("finding neighbours")
-        )
+        meter = Meter(rows, queries, model.units, count, workers.during("finding neighbours"))
 
         def attempt(size: int, number: int) -> Trial:
             tables = model.draw(size, number)
@@ -115,12 +99,10 @@ def compress(
             if size is None
             else attempt(min(size, model.largest), 0)
         )
-        errors = likely_errors(best.tables, np.asarray(best.data.take(numbers)))
+        errors = likely_errors(best.tables, np.asarray(best.data.take(queries.numbers)))
     usual, rare = np.quantile(errors, [0.9, 0.99], method="higher").clip(0, 1e300).tolist()
-    fitted = storage.Fitted(
-        best.tables, MOST_TRIES if size is None else 1, (usual, rare), given.columns
-    )
+    fitted = storage.Fitted(best.tables, draws, (usual, rare), given.columns)
     about = storage.About(
-        storage.input_bytes(given), best.recall.mean, best.recall.error, count, len(numbers)
+        storage.input_bytes(given), best.recall.mean, best.recall.error, count, len(queries.numbers)
     )
     return Codes(Encoder(fitted), best.data, about, labels)

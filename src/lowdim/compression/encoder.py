@@ -1,28 +1,23 @@
 """The encoder that users hold: fitted once, it turns any rows into codes."""
 
-import math
-import warnings
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from lowdim.compression import storage
+from lowdim.compression.drift import warn_of_drift
 from lowdim.compression.tables import Tables
-from lowdim.errors import DriftWarning, InputError
+from lowdim.errors import InputError
 from lowdim.rows.base import Rows
 from lowdim.rows.door import as_rows
 from lowdim.rows.memory import MemoryRows
-from lowdim.rows.points import Array
 from lowdim.runtime import archives, scalars
-from lowdim.runtime.blocks import ceil_div
 from lowdim.runtime.threads import Progress, Workers, thread_limit
 
 if TYPE_CHECKING:
     from lowdim.compression.codes import Codes
 
 MOST_COLUMNS = 1 << 14
-_WATCHED_ROWS = 4096  # of a batch, for drift
-_SOMEWHAT, _FAR = 1.2, 2  # times the fitted rows' 90% and 99% quantiles of error
 
 
 def dense_rows(X: Any, name: str = "X", columns: tuple[str, ...] | None = None) -> Rows:
@@ -40,14 +35,6 @@ def encoded(tables: Tables, rows: Rows, workers: Workers) -> Rows:
     """Return the rows' bytes: in a temporary file if they came from one, or else in memory."""
     data = rows.map_blocks(tables.encode, tables.bytes_per_row, np.dtype(np.uint8), workers)
     return MemoryRows(np.asarray(data.whole(), np.uint8)) if data.is_lazy else data
-
-
-@np.errstate(over="ignore")
-def likely_errors(tables: Tables, data: Array) -> Array:
-    """The scale of each row's error in a product with a query like itself."""
-    factors = tables.factors(data)
-    own_lengths = factors.run_lengths / np.sqrt([1 + run.squared_tangent for run in tables.runs])
-    return np.asarray(np.hypot.reduce(factors.noises(tables.runs) * own_lengths, axis=1))
 
 
 class Encoder(archives.Saved):
@@ -100,24 +87,8 @@ class Encoder(archives.Saved):
             rows = self._rows(X, "X")
             labels = storage.checked_ids(ids, rows.shape[0])
             data = encoded(self._tables, rows, workers)
-        self._warn_of_drift(data)
+        warn_of_drift(self._fitted, data)
         return Codes(self, data, storage.About(storage.input_bytes(rows)), labels)
-
-    def _warn_of_drift(self, data: Rows) -> None:
-        n, (usual, rare) = data.shape[0], self._fitted.usual_errors
-        some = np.asarray(data.take(np.arange(0, n, ceil_div(n, _WATCHED_ROWS))))
-        errors = likely_errors(self._tables, some)
-        somewhat, far = np.mean(errors > _SOMEWHAT * usual), np.mean(errors > _FAR * rare)
-        if somewhat > 0.25 + 1.3 / math.sqrt(len(errors)) or far > 0.1 + 0.5 / math.sqrt(
-            len(errors)
-        ):
-            warnings.warn(
-                f"{max(somewhat, far):.0%} of these rows are coded less precisely than nine in ten "
-                "of those that the encoder was fitted on, so recall will be lower than measured. "
-                "Their intervals still hold. Compress all rows afresh to regain it",
-                DriftWarning,
-                stacklevel=3,
-            )
 
     def _describe(self) -> archives.Description:
         return {"format": self.FORMAT} | storage.describe_fitted(self._fitted)

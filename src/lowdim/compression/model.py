@@ -27,6 +27,7 @@ _ROWS_PER_CENTRE, _STEPS = 16, 4
 _FULL_BASIS, _LEADING = 2048, 512  # wider rows get only this many leading directions
 _MOST_ROTATION_VALUES = 1 << 26
 _FINEST_COSINE = 60  # halvings of a unit vector; finer residuals are only rounding
+_ROUNDING = 1e-13  # of a centre's length; a shorter residual says nothing of the scale
 _CLIPPED = 3  # times the median residual; longer ones must not decide the directions
 _CENTRE_ROUNDING = 0.02  # of the residuals' energy, that centres in int8 may add
 
@@ -76,7 +77,8 @@ class Model:
         partition = train(weighted, count, 1, _STEPS, self._seed, workers)[0]
         means, origin = np.asarray(partition.centres.scaled()), rows.frame.centre
         lengths = np.sqrt(rows.exact(np.arange(rows.n), partition.labels, partition.centres))
-        usual = _median(lengths) or _median(norms_of(means - origin)) or 1.0
+        is_rounding = lengths < _ROUNDING * norms_of(means)[partition.labels]
+        usual = _median(lengths[~is_rounding]) or _median(norms_of(means - origin)) or 1.0
 
         exponent = rows.frame.exponent + math.frexp(usual)[1]
         exponent = min(max(exponent, -_FINEST_COSINE if metric == "cosine" else -1000), 1000)

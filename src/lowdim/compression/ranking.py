@@ -21,11 +21,18 @@ class Ranked(NamedTuple):
     scores: Array  # (queries, count), ascending
     rows: Array
 
-    def without(self, own: Array) -> "Ranked":
-        """Drop each query's `own` row, or else its last."""
-        kept = self.rows != own[:, None]
-        kept[kept.all(axis=1), -1] = False
-        return Ranked(*(each[kept].reshape(len(own), -1) for each in self))
+    def without(self, queries: Array, rows: Array, count: int) -> "Ranked":
+        """Drop these pairs of a query and a row, and keep each query's best `count` of the rest."""
+        is_dropped = pairs_among(self.rows, queries, rows)
+        order = np.argsort(is_dropped, kind="stable")[:, :count]
+        return Ranked(*(np.take_along_axis(each, order, 1) for each in self))
+
+
+def pairs_among(found: Array, queries: Array, rows: Array) -> Array:
+    """Whether each query's `found` rows are among these pairs."""
+    step = max(found.max(), rows.max()) + 1
+    tagged = found + np.arange(len(found))[:, None] * step
+    return np.isin(tagged, queries * step + rows, assume_unique=True)
 
 
 def original_blocks(units: Units, rows: Rows) -> Iterator[Searcher]:

@@ -1,16 +1,27 @@
 """The recall of codes, measured with held-out queries among all the rows."""
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from lowdim.compression.ranking import BLOCK_VALUES, best_rows, coded_blocks, original_blocks
+from lowdim.compression.holding_out import HeldOut
+from lowdim.compression.ranking import (
+    BLOCK_VALUES,
+    Ranked,
+    best_rows,
+    coded_blocks,
+    original_blocks,
+    pairs_among,
+)
 from lowdim.compression.tables import Tables
 from lowdim.compression.units import Units
+from lowdim.errors import InputError
 from lowdim.geometry.choose import plain
+from lowdim.geometry.search import Searcher
 from lowdim.rows.base import Rows
-from lowdim.rows.points import Array, Place, Points
+from lowdim.rows.points import Array, Place
 from lowdim.runtime.blocks import blocks
 from lowdim.runtime.threads import Workers
 
@@ -32,20 +43,25 @@ class Meter:
     """Some of the rows as queries, each with its true neighbours among all the others."""
 
     def __init__(
-        self,
-        rows: Rows,
-        numbers: Array,
-        queries: Points,
-        units: Units,
-        count: int,
-        workers: Workers,
+        self, rows: Rows, queries: HeldOut, units: Units, count: int, workers: Workers
     ) -> None:
-        self._rows, self._numbers, self._units, self._count = rows, numbers, units, count
-        self._probes, n = units.probes(queries, Place(rows.name)).values, rows.shape[0]
-        found = best_rows(original_blocks(units, rows), n, self._probes, count + 2, workers)
-        self._truth = found.without(numbers)
+        self._rows, self._queries, self._units, self._count = rows, queries, units, count
+        try:
+            self._probes = units.probes(queries.points, Place(rows.name)).values
+        except InputError:  # find the row again, under its own number
+            for block, place in rows.placed_blocks():
+                units.rows(block, place)
+            raise
+        # One more than the neighbours shows whether the furthest has a tie.
+        with_next = min(count + 1, rows.shape[0] - queries.most_copies)
+        self._truth = self._best(original_blocks(units, rows), with_next, workers)
         furthest = self._truth.scores[:, count - 1]
         self._limits = furthest + _TIE * np.abs(furthest)
+
+    def _best(self, searchers: Iterable[Searcher], count: int, workers: Workers) -> Ranked:
+        queries, n = self._queries, self._rows.shape[0]
+        found = best_rows(searchers, n, self._probes, count + queries.most_copies, workers)
+        return found.without(*queries.copies, count)
 
     def _true_scores(self, queries: Array, rows: Array) -> Array:
         scores, units = np.empty(len(rows)), self._units
@@ -57,13 +73,12 @@ class Meter:
 
     def measure(self, tables: Tables, data: Rows, workers: Workers) -> Recall:
         """A row counts if it is as near as the furthest true neighbour."""
-        count, searchers = self._count, coded_blocks(tables, data, workers)
-        ranked = best_rows(searchers, data.shape[0], self._probes, count + 1, workers)
-        found = ranked.without(self._numbers).rows
-        tags = np.arange(len(found))[:, None] * data.shape[0]  # make each query's rows its own
-        hits = np.isin(found + tags, self._truth.rows[:, :count] + tags, assume_unique=True)
-        has_ties = (self._truth.scores[:, count:] <= self._limits[:, None]).any(axis=1)
-        queries, places = np.nonzero(~hits & np.asarray(has_ties)[:, None])
+        count = self._count
+        found = self._best(coded_blocks(tables, data, workers), count, workers).rows
+        owners = np.arange(len(found)).repeat(count)
+        hits = pairs_among(found, owners, self._truth.rows[:, :count].ravel())
+        has_ties = self._truth.scores[:, -1] <= self._limits
+        queries, places = np.nonzero(~hits & has_ties[:, None])
         hits[queries, places] = (
             self._true_scores(queries, found[queries, places]) <= self._limits[queries]
         )

@@ -50,9 +50,19 @@ def checked_ids(ids: Any, n: int) -> Any:
     import pyarrow as pa
 
     try:
-        column = ids if isinstance(ids, pa.ChunkedArray) else pa.table({"id": ids})["id"]
-    except (pa.ArrowException, TypeError, OverflowError) as error:
-        raise InputTypeError(f"ids must be a list of values of one type: {error}") from error
+        is_arrow = isinstance(ids, pa.Array | pa.ChunkedArray)
+        copy = (
+            ids
+            if is_arrow
+            else np.array(np.asarray(ids))
+            if hasattr(ids, "__array__")
+            else list(ids)
+        )
+        column = pa.table({"id": copy})["id"]
+    except (pa.ArrowException, TypeError, OverflowError, UnicodeError) as error:
+        raise InputTypeError(
+            f"ids must be a list of values of one type, as Arrow holds them: {error}"
+        ) from error
     if len(column) != n:
         raise InputError(f"there are {len(column):,} ids for {n:,} rows")
     return column

@@ -74,7 +74,9 @@ class CodesIndex(NeighborIndex):
                 probes = units.probes(points, Place("Q", part.start))
                 share = workers.part(part.start / total, part.stop / total)
                 found = self._best(probes.values, count + is_own, share)
-                found = found.without(np.arange(part.start, part.stop)) if is_own else found
+                if is_own:
+                    own = np.arange(part.start, part.stop)
+                    found = found.without(own - part.start, own, count)
                 distances[part], indices[part] = units.from_scores(probes, found.scores), found.rows
         self.last_search = self._search(total, count, is_own)
         return distances, indices

@@ -142,7 +142,7 @@ def _require_format(description: Any, formats: Collection[str]) -> None:
 def _whole() -> Iterator[None]:
     try:
         yield
-    except DAMAGE as error:
+    except (*DAMAGE, OSError) as error:  # a damaged offset makes a seek fail
         raise InputError(f"it is not a whole file of lowdim's ({error})") from error
 
 
@@ -167,6 +167,8 @@ def _in_file(file: IO[bytes], archive: zipfile.ZipFile, name: str) -> InFile:
 def _read(path: PathLike, formats: Collection[str], skipping: Collection[str]) -> Description:
     with open(path, "rb") as file:
         if file.peek(2)[:2] != b"PK":
+            if {CODES, ENCODER}.issuperset(formats):
+                raise InputError("it is not a file of codes, or is cut short")
             return _parse(file.read(LARGEST_DESCRIPTION + 1), formats)
         with _whole():
             archive = np.load(file)
