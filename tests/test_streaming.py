@@ -46,6 +46,7 @@ def test_tiles_of_a_file_that_fit_in_a_block(run, monkeypatch):
     monkeypatch.setattr("lowdim.geometry.triangle.STRIP_BYTES", 1 << 19)
     np.save("in.npy", X := np.random.default_rng(0).standard_normal((150, 2000), np.float32))
     found = lowdim.certify(lowdim.read("in.npy"), X[:, ::2] * 2**0.5)
+    assert found == lowdim.certify(X, X[:, ::2] * 2**0.5)
     assert found.distortion == pytest.approx(worst_distortion(X, X[:, ::2] * 2**0.5))
 
 

@@ -56,7 +56,7 @@ class _Check:
         with self._lock:
             self._tally += tally
 
-    def _open_pairs(self, sides: list[Side], tile: Tile) -> tuple[Array, Array]:
+    def _open_pairs(self, sides: list[Side], tile: Tile) -> Array:
         """Count the tile's certain violations, and return the pairs that need a direct sum."""
         tried = []
         for rung in self._ladder.climb():
@@ -71,17 +71,30 @@ class _Check:
         assert found is not None  # the last rung has room for all
         self._ladder.record(tried, found[0].shape[1] / tile.size)
         self._add(Tally(violations=found[1]))
-        return tile.numbered(found[0])
+        return found[0]
 
-    def run(self, sides: list[Side], tiles: list[Tile]) -> Iterator[float]:
+    def _judge(self, sides: list[Side], tile: Tile, pairs: Array) -> Tally:
         x, y = self._x, self._y
-        for tile in tiles:
-            first, second = self._open_pairs(sides, tile)
-            if len(first) > 8 * x.n:  # summing them is dearer than hashing every row
+        if x.is_held and y.is_held:
+            if pairs.shape[1] >= min(8 * x.n, _DIRECT_AT_ONCE):  # hashing every row is cheaper
                 x.expect_duplicates()
                 y.expect_duplicates()
-            for some in blocks(len(first), _DIRECT_AT_ONCE):
-                self._add(judge(x, y, first[some], second[some], self._band)[0])
+            first, second = tile.numbered(pairs)
+            return judge(x, y, first, second, self._band)[0]
+        # Reading a file's rows one by one would take ten times as long.
+        (x, x_strip), (y, y_strip) = (side.in_memory(tile) for side in sides)
+        strip = sides[0].rows
+        second = pairs[1] + tile.rows.start - strip.start
+        tally = judge(x, y, pairs[0], second, self._band, (x_strip, y_strip))[0]
+        return tally.renumbered(
+            range(tile.queries.start, tile.queries.stop), range(strip.start, strip.stop)
+        )
+
+    def run(self, sides: list[Side], tiles: list[Tile]) -> Iterator[float]:
+        for tile in tiles:
+            pairs = self._open_pairs(sides, tile)
+            for some in blocks(pairs.shape[1], _DIRECT_AT_ONCE):
+                self._add(self._judge(sides, tile, pairs[:, some]))
                 yield 0
             yield tile.pairs
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowdim.geometry.base import Geometry
-from lowdim.geometry.ratios import measure
+from lowdim.geometry.ratios import Others, measure
 from lowdim.rows.points import Array
 
 
@@ -31,10 +31,14 @@ class Tally:
     least: Extreme | None = None
     negated_most: Extreme | None = None
 
-    def renumbered(self, rows: range | Array) -> "Tally":
-        """The tally of these `rows`, with them numbered as in the whole."""
+    def renumbered(self, rows: range | Array, second: range | None = None) -> "Tally":
+        """The tally of these `rows`, with them numbered as in the whole.
+
+        A pair's later row is one of `second`, if that is given.
+        """
+        later = rows if second is None else second
         least, most = (
-            each and Extreme(each.value, (int(rows[each.pair[0]]), int(rows[each.pair[1]])))
+            each and Extreme(each.value, (int(rows[each.pair[0]]), int(later[each.pair[1]])))
             for each in (self.least, self.negated_most)
         )
         return Tally(self.duplicates, self.violations, least, most)
@@ -48,9 +52,11 @@ class Tally:
         )
 
 
-def judge(x: Geometry, y: Geometry, first: Array, second: Array, band: Band) -> tuple[Tally, Array]:
+def judge(
+    x: Geometry, y: Geometry, first: Array, second: Array, band: Band, others: Others = None
+) -> tuple[Tally, Array]:
     """Return these pairs' tally, and the ratios of those that are not duplicates."""
-    before, ratios = measure(x, y, first, second)
+    before, ratios = measure(x, y, first, second, others)
     duplicate = before == 0
     if np.isnan(ratios).all():
         return Tally(duplicates=int(duplicate.sum())), np.empty(0)

@@ -19,6 +19,7 @@ from lowdim.runtime.threads import Workers
 _FIRST_AIM, _LAST_AIM, _AIM_STEP = 0.85, 0.96, 0.01
 _STEPS = 15  # between scans
 _MEMORY = 5
+_STALE = 100  # times the loss at which curvatures were measured; a cube's grow with it
 _PARTS, _LEAST_PART = 16, 20_000  # of the watched pairs
 _OWNED_RUN = 64  # rows
 
@@ -87,12 +88,18 @@ def _dot(a: Array, b: Array) -> float:
 
 
 def _descend(
-    features: Features, y: Array, k: int, pairs: Pairs, aim: float, history: _History
-) -> Array:
-    """Take a few L-BFGS steps from the images `y`, and return the change in the map.
+    features: Features,
+    y: Array,
+    k: int,
+    pairs: Pairs,
+    aim: float,
+    history: _History,
+    last_loss: float,
+) -> tuple[Array, float]:
+    """Take a few L-BFGS steps from the images `y`, and return the change in the map and the loss.
 
     The damping is the first guess of the inverse Hessian. Each vector is stacked with its damped
-    form, so that a step damps only once. The `history` outlives a scan, which changes few pairs.
+    form, so that a step damps only once. The `history` outlives a scan that adds little loss.
     """
     strain = _Strain(y, pairs, aim, features.workers)
     loss = strain.loss(y)
@@ -103,6 +110,8 @@ def _descend(
         padded(len(y), k, y.dtype),
     )
     size = loss / max(_dot(*gradient), 1e-30)
+    if loss > _STALE * last_loss:
+        history.clear()
     if history:
         size = history[-1][2] / _dot(*history[-1][1])
     for _ in range(_STEPS):
@@ -133,7 +142,7 @@ def _descend(
         if curvature > 0 and bend > 0:
             history.append((step, change, curvature))
             size = curvature / bend
-    return features.move_map(total)
+    return features.move_map(total), loss
 
 
 def refine(
@@ -151,6 +160,7 @@ def refine(
     """
     best, counts = (matrix, np.inf), []
     history: _History = deque(maxlen=_MEMORY)
+    loss = 0.0
     while True:
         y = features.images(matrix, rows)
         scan = scanner.scan(y, eps)
@@ -163,4 +173,5 @@ def refine(
             return Fit(*best, len(counts) - 1)
         aim = min(_FIRST_AIM + _AIM_STEP * (len(counts) - 1), _LAST_AIM) * eps
         with np.errstate(all="ignore"):  # a trial step may overflow, and is then shortened
-            matrix = matrix + _descend(features, y, matrix.shape[1], scan.active, aim, history)
+            step, loss = _descend(features, y, matrix.shape[1], scan.active, aim, history, loss)
+            matrix = matrix + step

@@ -1,9 +1,13 @@
 """How the squared distances of given pairs changed, by direct sums in float64."""
 
+from typing import TypeAlias
+
 import numpy as np
 
 from lowdim.geometry.base import Geometry
 from lowdim.rows.points import Array, working_dtype
+
+Others: TypeAlias = tuple[Geometry, Geometry] | None
 
 DUPLICATE_ULPS = 128  # equal rows' images may differ by this many roundings of their length
 
@@ -21,18 +25,24 @@ def sorted_distinct(values: Array) -> Array:
     return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
 
-def measure(x: Geometry, y: Geometry, first: Array, second: Array) -> tuple[Array, Array]:
+def measure(
+    x: Geometry, y: Geometry, first: Array, second: Array, others: Others = None
+) -> tuple[Array, Array]:
     """Return these pairs' squared distances in `x`, and their ratios.
 
-    Duplicates have NaN for a ratio, unless their images part: then it is inf.
+    The `second` rows are those of `others`, if it is given. Duplicates have NaN for a ratio,
+    unless their images part: then it is inf.
     """
-    before, after = x.exact(first, second), y.exact(first, second)
+    x_other, y_other = others or (None, None)
+    before, after = x.exact(first, second, x_other), y.exact(first, second, y_other)
     (before_part, before_power), (after_part, after_power) = np.frexp(before), np.frexp(after)
     with np.errstate(all="ignore"):
         power = after_power - before_power + 2 * (y.frame.exponent - x.frame.exponent)
         ratios = np.ldexp(after_part / before_part, power)
     parted = np.flatnonzero((before == 0) & (after > 0))
-    lengths = np.maximum(y.squared_lengths(first[parted]), y.squared_lengths(second[parted]))
+    lengths = np.maximum(
+        y.squared_lengths(first[parted]), (y_other or y).squared_lengths(second[parted])
+    )
     allowed = (DUPLICATE_ULPS * float(np.finfo(working_dtype(y.rows.dtype)).eps)) ** 2 * lengths
     ratios[parted[after[parted] <= allowed]] = np.nan
     return before, ratios

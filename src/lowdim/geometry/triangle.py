@@ -49,8 +49,9 @@ class Side:
     """A strip of one geometry's rows. Those rounded to integers are kept for all its tiles."""
 
     def __init__(self, geometry: Geometry, rows: slice, workers: Workers) -> None:
-        self.geometry, self._rows = geometry, rows
-        self.first = geometry[rows].prepare(geometry.precisions[0], workers)
+        self.geometry, self.rows, self._strip = geometry, rows, geometry[rows]
+        self._queries: Geometry | None = None
+        self.first = self._strip.prepare(geometry.precisions[0], workers)
         self.width = length(rows)  # of the grid that tiles keep to
         self._cells: dict[tuple[Precision, int], Operand] = {}
         self._probes: dict[Precision, Probe] = {}
@@ -58,11 +59,11 @@ class Side:
     def for_one_task(self) -> Self:
         """A copy for tiles that have the same queries."""
         own = copy.copy(self)
-        own._probes = {}
+        own._probes, own._queries = {}, None
         return own
 
     def _operand(self, rows: slice, precision: Precision) -> Operand:
-        top = self._rows.start
+        top = self.rows.start
         if precision == self.first.precision:
             return self.first[rows.start - top : rows.stop - top]
         if not precision.is_integer:
@@ -73,11 +74,16 @@ class Side:
             self._cells[precision, top] = cell.prepare(precision, Workers(1))
         return self._cells[precision, top][rows.start - top : rows.stop - top]
 
+    def in_memory(self, tile: Tile) -> tuple[Geometry, Geometry]:
+        """Return the tile's queries, and the whole strip."""
+        self._queries = self._queries or self.geometry[tile.queries]
+        return self._queries, self._strip
+
     def prepared(self, tile: Tile, precision: Precision) -> tuple[Operand, Probe]:
         """Return the tile's rows and its queries."""
         operand = self._operand(tile.rows, precision)
         if precision not in self._probes:
-            self._probes[precision] = operand.probe(self.geometry[tile.queries])
+            self._probes[precision] = operand.probe(self.in_memory(tile)[0])
         return operand, self._probes[precision]
 
 
