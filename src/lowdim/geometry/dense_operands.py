@@ -35,7 +35,7 @@ class IntegerOperand(Operand):
         self._dtype, panels = np.dtype(precision.value), ceil_div(rows.n, PANEL)
         self._words = ceil_div(rows.d * self._dtype.itemsize, 4)
         packed = aligned(panels * self._words * PANEL, np.int32).reshape(panels, -1, PANEL)
-        facts, offsets = np.empty((rows.n, FACTS), FLOAT32), rows.offsets
+        facts = np.empty((rows.n, FACTS), FLOAT32)
         is_bytes, self._centre = precision == Precision.INT8, rows.frame.centre
 
         def pack(part: slice) -> None:
@@ -45,7 +45,7 @@ class IntegerOperand(Operand):
 
         parts = blocks(rows.n, round_up(ceil_div(_ROUNDED_AT_ONCE, rows.d + 32), PANEL))
         workers.silent().each(pack, parts, rows.n * (rows.d + 32) * MEMORY_SECONDS)
-        allow_rounding(facts, 0, offsets)
+        allow_rounding(facts, 0, rows.offsets)
         self._panels = packed.view(np.uint8 if is_bytes else self._dtype)
         super().__init__(rows.n, precision, rows.d, by_panels(facts))
 
@@ -97,7 +97,7 @@ class _Chunks:
             self._kept[columns.start] = chunk
         return chunk
 
-    def facts(self, offsets: Array) -> Array:
+    def facts(self) -> Array:
         rows, chunks = self.rows, blocks(self.rows.d, _CHUNK)
         if self.in_place:
             lengths = squared_lengths(readable(rows.points)) * np.square(rows.scales)
@@ -110,18 +110,18 @@ class _Chunks:
         facts[:, ERROR] = np.where(is_far, np.inf, 0)
         terms = length(chunks[0]) + len(chunks)
         # In float64, the lengths and the exact sums round as much as the products do.
-        allow_rounding(facts, terms if self._dtype == FLOAT32 else 2 * terms + rows.d, offsets)
+        allow_rounding(facts, terms if self._dtype == FLOAT32 else 2 * terms + rows.d, rows.offsets)
         return facts
 
 
 class FloatOperand(Operand):
     def __init__(self, rows: Geometry, precision: Precision, workers: Workers) -> None:
         self._chunks = _Chunks(rows, precision, may_stay=True)
-        facts, own = np.empty((rows.n, FACTS), precision.dtype), rows.offsets
+        facts = np.empty((rows.n, FACTS), precision.dtype)
         self.precision = precision
 
         def measure(part: slice) -> None:
-            facts[part] = self._part(part).facts(own[part])
+            facts[part] = self._part(part).facts()
 
         parts = row_blocks(rows.n, rows.d, _ROUNDED_AT_ONCE)
         workers.silent().each(measure, parts, rows.n * rows.d * MEMORY_SECONDS)
@@ -136,7 +136,7 @@ class FloatOperand(Operand):
 
     def probe(self, queries: Geometry) -> Probe:
         chunks = _Chunks(queries, self.precision, may_stay=False)
-        return Probe(chunks, chunks.facts(queries.offsets))
+        return Probe(chunks, chunks.facts())
 
     def _narrow(self, rows: slice) -> None:
         self._chunks = self._part(rows)

@@ -24,7 +24,6 @@ if TYPE_CHECKING:
     from lowdim.geometry.base import Geometry
 
 TIE = 1e-10  # a pair that could matter only by this share of its distance is not measured
-ALL_PAIRS = -(1 << 62)  # as a gap between the numbers of queries and rows: none is skipped
 _SPARE_ROUNDINGS = 32  # for the inputs, the units, and the bounds' own arithmetic
 _LISTED_AT_ONCE = 1 << 17
 
